@@ -1,0 +1,107 @@
+"""What else differs between a task's levels, found before any training."""
+
+import hashlib
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from prl_keras.pipelines.sources.source import Split
+from prl_keras.pipelines.task import Task
+
+__all__ = ["Audit", "audit"]
+
+NOTABLE = 0.05
+NOTABLE_CUT = 0.01
+_MEANINGS = {
+    "energy": ("Energy", "the compression priority divides by it"),
+    "intensity": ("Mean intensity", "darker inputs are easier for any learner"),
+    "contrast": ("Contrast", "flatter inputs are easier for any learner"),
+    "sharpness": ("Sharpness", "blur, from interpolation too, lowers any learner's error"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    """A task's possible confounds.
+
+    Attributes:
+        table: For each level, the mean `energy`, `intensity`, `contrast` (standard deviation), `sharpness`
+            (the share of the variance that lies between neighbouring pixels) and `cut_off` (the share of
+            the content that is pushed out of view; NaN if the manipulation doesn't tell).
+        identical: Pairs of levels that give the same stimuli.
+        leaked: Test stimuli that are also in the training split.
+        findings: All that is notable, in words.
+    """
+
+    table: pd.DataFrame
+    identical: list[tuple[str, str]]
+    leaked: int
+    findings: list[str]
+
+    def __str__(self) -> str:
+        findings = self.findings or ["Nothing notable differs between the levels, as far as the audit measures."]
+        return "\n".join([self.table.to_string(index=False, float_format="{:.4g}".format), "", *findings])
+
+
+def audit(task: Task, limit: int = 250) -> Audit:
+    """Compare the levels on up to `limit` test stimuli, and look through all stimuli for leaks."""
+    split, rows = task.source.test, []
+    prints = []
+    for level, name in enumerate(task.levels):
+        chosen = split.subset(split.labels == level) if task.has_categories else split
+        indices = chosen.spread(limit)
+        shown = [task.present(chosen, indices, level, task.test_seeds(indices, v)) for v in range(task.variants)]
+        cut = None if task.has_categories else task.manipulation.cut_off(chosen.take(indices), level)
+        measures = pd.DataFrame([_measures(task, x) for x in shown]).mean()
+        rows.append({"level": name, **measures, "cut_off": np.nan if cut is None else float(cut.mean())})
+        # A random projection tells stimuli apart, and takes far less memory than they do.
+        direction = np.random.default_rng(0).normal(size=shown[0][0].size) / np.sqrt(shown[0][0].size)
+        prints.append(np.sort([x.reshape(len(x), -1) @ direction for x in shown], 0))
+    table = pd.DataFrame(rows)
+    identical = [
+        (task.levels[a], task.levels[b])
+        for a, b in itertools.combinations(range(len(task.levels)), 2)
+        if prints[a].shape == prints[b].shape and np.allclose(prints[a], prints[b], rtol=0, atol=1e-5)
+    ]
+    trained_on = set(_hashes(task.source.train))
+    leaked = sum(digest in trained_on for digest in _hashes(split))
+
+    findings = [f"Levels {a} and {b} give identical stimuli." for a, b in identical]
+    if leaked:
+        findings.append(f"{leaked} of the {len(split)} test stimuli are also in the training split.")
+    return Audit(table, identical, leaked, findings + _differences(table))
+
+
+def _measures(task: Task, x: np.ndarray) -> dict[str, float]:
+    space = (1, 2) if x.ndim == 4 else (1,)
+    variance = x.var(space).reshape(len(x), -1).mean(1)
+    steps = [np.square(np.diff(x, axis=axis)).mean() / 2 for axis in space if x.shape[axis] > 1]
+    return {
+        "energy": float(np.mean(task.energy(tf.constant(x)))),
+        "intensity": float(x.mean()),
+        "contrast": float(np.sqrt(variance).mean()),
+        "sharpness": float(np.mean(steps) / variance.mean()) if steps and variance.any() else 0.0,
+    }
+
+
+def _hashes(split: Split) -> list[bytes]:
+    return [hashlib.sha256(np.ascontiguousarray(x).data).digest()[:12] for chunk in split.chunks() for x in chunk]
+
+
+def _differences(table: pd.DataFrame) -> list[str]:
+    findings = []
+    for column, (name, meaning) in _MEANINGS.items():
+        low, high = table.loc[table[column].idxmin()], table.loc[table[column].idxmax()]
+        gap = (high[column] - low[column]) / max(abs(high[column]), abs(low[column]), 1e-30)
+        if gap > NOTABLE:
+            findings.append(f"{name} is {gap:.0%} lower at level {low['level']} than at {high['level']}; {meaning}.")
+    if table["cut_off"].max() - table["cut_off"].min() > NOTABLE_CUT:
+        low, high = table.loc[table["cut_off"].idxmin()], table.loc[table["cut_off"].idxmax()]
+        findings.append(
+            f"Level {high['level']} cuts off {high['cut_off']:.1%} of the content, and level {low['level']} "
+            f"{low['cut_off']:.1%}."
+        )
+    return findings

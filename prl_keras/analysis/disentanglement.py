@@ -1,0 +1,117 @@
+"""How well single units of a code follow single factors of the world."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import stats
+from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.metrics import mutual_info_score
+
+from prl_keras.core.errors import UserError
+
+__all__ = ["DCI", "dci", "mig", "mir", "mutual_information", "traversals"]
+
+BINS = 20
+_NEGLIGIBLE = 1 / 20
+
+
+def _checked(codes: Any, factors: Any) -> tuple[np.ndarray, np.ndarray]:
+    codes, factors = np.asarray(codes, float), np.asarray(factors, float)
+    if codes.ndim != 2 or factors.ndim != 2 or len(codes) != len(factors) or factors.shape[1] < 2:
+        raise UserError(f"Expected codes (N, units) and factors (N, 2 or more). Received: {codes.shape}, {factors.shape}.")
+    if not (np.isfinite(codes).all() and np.isfinite(factors).all() and np.ptp(factors, axis=0).all()):
+        raise UserError("Codes and factors must be finite, and every factor must vary.")
+    return codes, factors
+
+
+def _binned(values: np.ndarray) -> np.ndarray:
+    return np.digitize(values, np.linspace(values.min(), values.max(), BINS + 1)[1:-1])
+
+
+def mutual_information(codes: Any, factors: Any) -> np.ndarray:
+    """(units, factors): MI(unit; factor) / H(factor), in 20 bins of equal width.
+
+    A factor with 20 values or fewer is taken as it is.
+    """
+    codes, factors = _checked(codes, factors)
+    units = [_binned(unit) for unit in codes.T]
+    columns = []
+    for factor in factors.T:
+        values, states = np.unique(factor, return_inverse=True)
+        states = states if len(values) <= BINS else _binned(factor)
+        columns.append(np.array([mutual_info_score(unit, states) for unit in units]) / stats.entropy(np.bincount(states)))
+    return np.column_stack(columns)
+
+
+def mir(codes: Any, factors: Any) -> float:
+    """The mutual information ratio of Whittington et al. (2023): 1 if each unit tells of one factor alone.
+
+    Units with under 1/20 of the largest mean absolute activity, or of the largest information, are left
+    out. A code without information scores 0.
+    """
+    codes, factors = _checked(codes, factors)
+    information = mutual_information(codes, factors)
+    activity = np.abs(codes).mean(0)
+    information = information[activity > _NEGLIGIBLE * activity.max()]
+    information = information[information.sum(1) > max(1e-12, _NEGLIGIBLE * information.sum(1).max(initial=0))]
+    if not len(information):
+        return 0.0
+    chance = 1 / factors.shape[1]
+    return float((np.mean(information.max(1) / information.sum(1)) - chance) / (1 - chance))
+
+
+def mig(codes: Any, factors: Any, group_size: int = 1) -> float:
+    """The mutual information gap of Chen et al. (2018): 1 if each factor is told by one unit alone.
+
+    With `group_size`, it is measured on the means of groups of consecutive units.
+    """
+    codes, factors = _checked(codes, factors)
+    if codes.shape[1] % group_size or codes.shape[1] < 2 * group_size:
+        raise UserError(f"MIG needs two or more groups of {group_size} units. Received: {codes.shape[1]} units.")
+    information = np.sort(mutual_information(codes.reshape(len(codes), -1, group_size).mean(2), factors), 0)
+    return float(np.mean(information[-1] - information[-2]))
+
+
+@dataclass(frozen=True)
+class DCI:
+    """The three scores of Eastwood and Williams (2018); `informativeness` is R² on held-out samples."""
+
+    disentanglement: float
+    completeness: float
+    informativeness: float
+
+
+def dci(codes: Any, factors: Any, seed: int = 0) -> DCI:
+    """From the feature importances of one gradient-boosted regressor for each factor, fitted to 80% of the rows."""
+    codes, factors = _checked(codes, factors)
+    test, train = np.split(np.random.default_rng(seed).permutation(len(codes)), [len(codes) // 5])
+    models = [
+        GradientBoostingRegressor(n_estimators=40, learning_rate=0.2, random_state=seed).fit(codes[train], factor[train])
+        for factor in factors.T
+    ]
+    importance = np.column_stack([model.feature_importances_ for model in models])
+    fit = np.mean([model.score(codes[test], factor[test]) for model, factor in zip(models, factors.T, strict=True)])
+    return DCI(_concentration(importance), _concentration(importance.T), float(fit))
+
+
+def _concentration(importance: np.ndarray) -> float:
+    """1 - each row's entropy, as a share of the most it could be; rows count by their total."""
+    rows = importance[importance.sum(1) > 0]
+    if not len(rows) or rows.shape[1] < 2:
+        return float(len(rows) > 0)
+    return float(np.average(1 - stats.entropy(rows, base=rows.shape[1], axis=1), weights=rows.sum(1)))
+
+
+def traversals(model: Any, stimuli: Any, steps: int = 7, group_size: int = 1) -> np.ndarray:
+    """(groups, steps, *shape): the first stimulus decoded as one group of units moves through its range.
+
+    The range is that of the codes of `stimuli`, from the 1st to the 99th percentile.
+    """
+    model = getattr(model, "model", model)
+    codes = np.asarray(model.encode(np.asarray(stimuli, np.float32)))
+    groups = codes.shape[1] // group_size
+    path = np.linspace(*np.percentile(codes, [1, 99], axis=0), steps)
+    moving = np.arange(codes.shape[1]) // group_size == np.arange(groups)[:, None, None]
+    decoded = np.asarray(model.decode(np.where(moving, path, codes[0]).reshape(groups * steps, -1).astype(np.float32)))
+    return decoded.reshape(groups, steps, *decoded.shape[1:])

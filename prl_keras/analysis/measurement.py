@@ -1,0 +1,73 @@
+"""Showing stimuli to a frozen model."""
+
+import math
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from prl_keras.core.errors import UserError
+from prl_keras.models.losses import all_layers
+from prl_keras.models.reader import Reader
+from prl_keras.pipelines.sources.source import Split
+from prl_keras.pipelines.task import Task
+from prl_keras.priorities import as_priority
+
+BATCH = 250
+
+
+class Observer:
+    """A compiled pass that gives each input's `error`, and its `code` and `priority` if the model has them.
+
+    For a model that doesn't reconstruct, the loss stands in for the error, and `measure` says so.
+
+    Args:
+        model: A `Prioritized`, or any model that it could wrap.
+        priority: In place of the model's own.
+    """
+
+    def __init__(self, model: keras.Model, priority: Any = None) -> None:
+        self.reader: Reader = getattr(model, "reader", None) or Reader(model)
+        self.priority = getattr(model, "priority", None) if priority is None else as_priority(priority)
+        self.measure = "error"
+        compiles = all(layer.supports_jit for layer in all_layers(model)) and getattr(model, "compiled", False)
+        jit = model.jit_compile if compiles else not getattr(model, "compiled", False)
+        self._observe = tf.function(self._fields, jit_compile=bool(jit), autograph=False)
+
+    def _fields(self, x: tf.Tensor, seeds: tf.Tensor, labels: tf.Tensor | None) -> dict[str, tf.Tensor]:
+        record = self.reader(x, labels=labels, seeds=seeds)
+        self.measure = "error" if record.has("error") else "loss"
+        fields = {"error": getattr(record, self.measure)}
+        if record.has("code"):
+            fields["code"] = record.code
+        if self.priority is not None:
+            fields["priority"] = self.priority(record)
+        return fields
+
+    def show(
+        self, task: Task, split: Split, rows: np.ndarray, levels: np.ndarray, variants: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """The fields for each (row, level, variant), in batches of consecutive entries."""
+        # Whole sets of levels in each batch, for priorities that compare an input with its batch.
+        size = max(1, BATCH // len(task.levels)) * len(task.levels)
+        parts = []
+        for start in range(0, len(rows), size):
+            part = np.arange(start, start + size) % len(rows)  # one shape, so one compilation
+            seeds = task.test_seeds(rows[part], variants[part])
+            labels = None if split.labels is None else split.labels[rows[part]].astype(np.int32)
+            fields = self._observe(task.present(split, rows[part], levels[part], seeds), seeds, labels)
+            parts.append({name: values.numpy() for name, values in fields.items()})
+        found = {name: np.concatenate([part[name] for part in parts])[: len(rows)] for name in parts[0]}
+        if not np.isfinite(found["error"]).all():
+            raise UserError(f"The model's {self.measure} is not finite for some stimuli: it has diverged.")
+        return found
+
+    def at_every_level(self, task: Task, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """The fields of some test stimuli: (variants, stimuli, levels, ...)."""
+        # In a fixed random order, so that no batch is all of one class.
+        order = np.random.default_rng(0).permutation(len(rows))
+        shape = (task.variants, len(rows), len(task.levels))
+        variants, stimuli, levels = np.unravel_index(np.arange(math.prod(shape)), shape)
+        found = self.show(task, task.source.test, rows[order][stimuli], levels, variants)
+        return {name: values.reshape(*shape, *values.shape[1:])[:, np.argsort(order)] for name, values in found.items()}

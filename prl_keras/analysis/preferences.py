@@ -1,0 +1,157 @@
+"""Which level a model prefers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import numpy as np
+import pandas as pd
+
+from prl_keras.analysis.measurement import Observer
+from prl_keras.analysis.statistics import wilson
+from prl_keras.pipelines.task import Task
+
+__all__ = ["Preference", "preference"]
+
+WINNING_SHARE = 0.2
+_TIE = 1e-6  # relative; the same stimulus can differ this much from one place in a batch to another
+
+
+@dataclass(frozen=True, eq=False)
+class Preference:
+    """A model's preference among the levels of a task, on its test stimuli.
+
+    A stimulus prefers the level at which its error is lowest; ties split its vote. Classes have no paired
+    stimuli, so there the votes are those of the fifth of all stimuli with the lowest error.
+
+    Attributes:
+        levels: The levels' names.
+        expected: Indices of the expected levels.
+        rows: (stimuli,), indices into the test split.
+        errors: (stimuli, levels), averaged over variants. For classes, NaN but in a stimulus's own.
+        priorities: The same for the learner's priority, or None.
+        measure: "error", or "loss" for a model that doesn't reconstruct.
+        data: The source's name.
+    """
+
+    levels: tuple[str, ...]
+    expected: tuple[int, ...]
+    rows: np.ndarray
+    errors: np.ndarray
+    priorities: np.ndarray | None = None
+    measure: str = "error"
+    data: str = ""
+
+    @property
+    def paired(self) -> bool:
+        return not np.isnan(self.errors).any()
+
+    def _shares(self, scores: np.ndarray) -> np.ndarray:
+        if self.paired:
+            best = scores.max(1, keepdims=True)
+            votes = np.isclose(scores, best, rtol=_TIE, atol=0)
+            return (votes / votes.sum(1, keepdims=True)).mean(0)
+        own = np.nanmax(scores, 1)
+        winners = self._voters
+        last = np.sort(own)[-winners]
+        tied = np.isclose(own, last, rtol=_TIE, atol=0)
+        ahead = (own > last) & ~tied
+        return (ahead + tied * (winners - ahead.sum()) / tied.sum()) @ ~np.isnan(scores) / winners
+
+    @property
+    def _voters(self) -> int:
+        return len(self.errors) if self.paired else max(1, round(WINNING_SHARE * len(self.errors)))
+
+    def _expected_part(self, shares: np.ndarray | None) -> float | None:
+        return float(shares[list(self.expected)].sum()) if self.expected and shares is not None else None
+
+    @property
+    def shares(self) -> np.ndarray:
+        """(levels,): the preference profile by error."""
+        return self._shares(-self.errors)
+
+    @property
+    def priority_shares(self) -> np.ndarray | None:
+        """(levels,): the profile by the learner's own priority."""
+        return None if self.priorities is None else self._shares(self.priorities)
+
+    @property
+    def exposure(self) -> np.ndarray:
+        """(levels,): the profile of a model that is indifferent."""
+        shown = (~np.isnan(self.errors)).sum(0)
+        return shown / shown.sum()
+
+    @property
+    def bias(self) -> float | None:
+        """The share of votes for the expected levels. Compare it with a paired control, not with `chance`."""
+        return self._expected_part(self.shares)
+
+    @property
+    def priority_bias(self) -> float | None:
+        return self._expected_part(self.priority_shares)
+
+    @property
+    def chance(self) -> float | None:
+        return self._expected_part(self.exposure)
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """95% interval of `bias`. It covers the choice of stimuli only, not the variation between seeds."""
+        return None if self.bias is None else wilson(self.bias, self._voters)
+
+    @property
+    def error_by_level(self) -> dict[str, float]:
+        return dict(zip(self.levels, np.nanmean(self.errors, 0, dtype=float).tolist(), strict=True))
+
+    def mean_error(self, expected: bool | None = None) -> float | None:
+        """The mean over all levels, over the expected ones, or over the others."""
+        means = list(self.error_by_level.values())
+        if expected is not None:
+            means = [mean for i, mean in enumerate(means) if self.expected and (i in self.expected) == expected]
+        return float(np.mean(means)) if means else None
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each level."""
+        errors = pd.DataFrame(self.errors, dtype=float)
+        return pd.DataFrame(
+            {
+                "level": self.levels,
+                "expected": [index in self.expected for index in range(len(self.levels))],
+                "error": errors.mean(),
+                "error_se": errors.sem(),
+                "share": self.shares,
+                "priority_share": np.nan if self.priorities is None else self.priority_shares,
+                "chance": self.exposure,
+            }
+        )
+
+
+def preference(model: keras.Model, task: Task, *, limit: int | None = None, priority: Any = None) -> Preference:
+    """Show each test stimulus at every level, and see where the model does best.
+
+    Args:
+        model: A `Prioritized`, or any model that it could wrap.
+        task: Gives the stimuli and levels.
+        limit: Use at most this many stimuli.
+        priority: Judge by this priority, in place of the model's own.
+    """
+    return observe_preference(Observer(model, priority), task, limit)[0]
+
+
+def observe_preference(observer: Observer, task: Task, limit: int | None = None) -> tuple[Preference, dict[str, np.ndarray]]:
+    """The preference, and the observer's fields from which it came."""
+    split = task.source.test
+    rows = split.spread(limit)
+    if task.has_categories:
+        labels = np.asarray(split.labels)
+        rows = np.union1d(rows, np.unique(labels, return_index=True)[1])  # a limit leaves no class out
+        order = np.random.default_rng(0).permutation(len(rows))
+        found = observer.show(task, split, rows[order], labels[rows[order]], np.zeros_like(rows))
+        found = {name: values[np.argsort(order)] for name, values in found.items()}
+        own = labels[rows, None] == np.arange(len(task.levels))
+        tables = {name: np.where(own, found[name][:, None], np.nan) for name in found if name != "code"}
+    else:
+        found = observer.at_every_level(task, rows)
+        tables = {name: found[name].mean(0, dtype=float) for name in found if name != "code"}
+    errors, priorities = tables["error"], tables.get("priority")
+    return Preference(task.levels, task.expected, rows, errors, priorities, observer.measure, task.source.name), found

@@ -1,0 +1,134 @@
+"""The base of priorities, selectors, manipulations and models: their config is their arguments."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self, TypeVar
+
+import keras
+import numpy as np
+
+from prl_keras.core.errors import UserError, check_choice, unknown
+
+T = TypeVar("T")
+register = keras.saving.register_keras_serializable("prl")
+
+
+class _Arguments:
+    """A box that keeps Keras from tracking, and so rewriting, the arguments of a constructor."""
+
+    def __init__(self, cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        signature = inspect.signature(cls.__init__)  # type: ignore[misc]
+        bound = signature.bind_partial(None, *args, **kwargs)
+        bound.apply_defaults()
+        self.values: dict[str, Any] = {}
+        for name, value in list(bound.arguments.items())[1:]:
+            kind = signature.parameters[name].kind
+            if kind is inspect.Parameter.VAR_KEYWORD:
+                self.values.update(value)
+            elif kind is not inspect.Parameter.VAR_POSITIONAL:
+                self.values[name] = value
+
+
+class Configured:
+    """Gives a Keras layer or model `get_config` and `from_config` from its constructor's arguments."""
+
+    _arguments: _Arguments
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        instance = super().__new__(cls, *args, **kwargs)
+        object.__setattr__(instance, "_arguments", _Arguments(cls, args, kwargs))
+        return instance
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return dict(self._arguments.values)
+
+    def get_config(self) -> dict[str, Any]:
+        return {name: serialize(value) for name, value in self.arguments.items()}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        return cls(**{name: keras.saving.deserialize_keras_object(value) for name, value in config.items()})
+
+
+class Component(Configured, keras.layers.Layer):
+    """A small layer that always computes in float32, whatever the global precision policy."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**{"dtype": "float32", **kwargs})
+
+    def add_state(self, name: str, shape: tuple[int, ...] = (), value: float = 0.0) -> keras.Variable:
+        """A saved variable that no optimizer touches. Every device writes the same value to it."""
+        start = keras.initializers.Constant(value)
+        return self.add_weight(name=name, shape=shape, initializer=start, trainable=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Keras pickles through a saved file, which plain functions can't enter. State stays behind.
+        return _construct, (type(self), self.arguments)
+
+
+def _construct(cls: Callable[..., T], arguments: dict[str, Any]) -> T:
+    return cls(**arguments)
+
+
+def serialize(value: Any) -> Any:
+    """Keras's serialization, but refusing what could not be loaded again."""
+    if isinstance(value, np.ndarray | range):
+        value = np.asarray(value).tolist()
+    if isinstance(value, list | tuple):
+        return [serialize(item) for item in value]
+    if isinstance(value, Component) or (callable(value) and not hasattr(value, "get_config")):
+        thing = type(value) if isinstance(value, Component) else value
+        name = getattr(thing, "__name__", None)
+        if not name or keras.saving.get_registered_object(keras.saving.get_registered_name(thing)) is None:
+            raise UserError(
+                f"Cannot save {name or thing!r}, because Keras could not find it again when loading. Put "
+                "@keras.saving.register_keras_serializable() above its `def` or `class`."
+            )
+    return keras.saving.serialize_keras_object(value)
+
+
+def _subclasses(base: type) -> Iterator[type]:
+    for cls in base.__subclasses__():
+        yield cls
+        yield from _subclasses(cls)
+
+
+def call_checked(make: Callable[..., T], arguments: Mapping[str, Any], **defaults: Any) -> T:
+    """Call `make` with arguments from a file, and with those `defaults` that it takes."""
+    parameters = {
+        name: parameter
+        for name, parameter in inspect.signature(make.__init__ if isinstance(make, type) else make)  # type: ignore[misc]
+        .parameters.items()
+        if name != "self" and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+    }
+    for name in arguments:
+        if name not in parameters:
+            raise unknown(f"setting of {make.__name__}", name, parameters)
+    given = {**{name: value for name, value in defaults.items() if name in parameters}, **arguments}
+    for name, parameter in parameters.items():
+        if parameter.default is parameter.empty and name not in given:
+            raise UserError(f"{make.__name__} needs the setting {name!r}.")
+    return make(**given)
+
+
+def build_part(base: type[T], spec: str | Mapping[str, Any], **defaults: Any) -> T:
+    """Make the subclass of `base` that `spec` names: `"Full"`, or `{"name": "TopK", "k": 25}`.
+
+    A table with a name inside the arguments is a part too, or one of Keras's schedules.
+    """
+    arguments = {"name": spec} if isinstance(spec, str) else dict(spec)
+    schedule = keras.optimizers.schedules.LearningRateSchedule
+    parts = {cls.__name__: cls for cls in _subclasses(base) if not cls.__name__.startswith("_")}
+    schedules = {cls.__name__: cls for cls in _subclasses(schedule)}
+
+    def resolve(value: Any) -> Any:
+        if isinstance(value, list):
+            return [resolve(item) for item in value]
+        if not (isinstance(value, Mapping) and "name" in value):
+            return value
+        return build_part(schedule, value) if value["name"] in schedules else build_part(base, value, **defaults)
+
+    name = arguments.pop("name", None)
+    check_choice(base.__name__.lower(), name, parts)
+    return call_checked(parts[name], {key: resolve(value) for key, value in arguments.items()}, **defaults)

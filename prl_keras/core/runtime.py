@@ -1,0 +1,59 @@
+"""Process-wide settings for speed and quiet. Only `configure` touches them."""
+
+import ctypes
+import logging
+import os
+import platform
+
+from prl_keras.core.errors import UserError, check_number
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+def cores() -> int:
+    """The cores that this process may use, which under a job scheduler are fewer than the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def configure(threads: int | None = None) -> None:
+    """Set this process up as the command line does. Call it before anything uses TensorFlow.
+
+    It silences TensorFlow's start-up messages, lets XLA use 512-bit vectors, and makes glibc keep
+    freed memory, without which every step pays for fresh pages.
+
+    Args:
+        threads: Threads for one operation. None leaves the choice to TensorFlow.
+    """
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    flags = os.environ.get("XLA_FLAGS", "")
+    if "xla_cpu_prefer_vector_width" not in flags:
+        os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_prefer_vector_width=512".strip()
+    _keep_freed_memory()
+    if threads is not None:
+        check_number("threads", threads, 1, 4096, whole=True)
+        _limit_threads(threads)
+    for library in ("tensorflow", "absl"):
+        logging.getLogger(library).addFilter(lambda record: record.levelno >= logging.ERROR)
+
+
+def _keep_freed_memory() -> None:
+    # XLA allocates its scratch space anew each step; by default glibc hands it back to the kernel.
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, 2**30)
+        mallopt(_M_ARENA_MAX, 1)
+
+
+def _limit_threads(threads: int) -> None:
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ[variable] = str(threads)
+    import tensorflow as tf
+    from threadpoolctl import threadpool_limits
+
+    threadpool_limits(threads)
+    try:
+        tf.config.threading.set_intra_op_parallelism_threads(threads)
+        tf.config.threading.set_inter_op_parallelism_threads(1)
+    except RuntimeError as error:
+        raise UserError("Call prl.configure(threads=...) before TensorFlow runs anything.") from error

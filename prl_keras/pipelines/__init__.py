@@ -1,0 +1,1 @@
+"""From files to batches: sources, manipulations, and the `Task` that joins them."""

@@ -1,0 +1,160 @@
+"""The contract of a manipulation, and those made from functions or from other manipulations."""
+
+import inspect
+import numbers
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from prl_keras.core import randomness
+from prl_keras.core.component import Component, register
+from prl_keras.core.errors import UserError, check_number
+from prl_keras.core.tensors import per_sample
+
+__all__ = ["Crossed", "Function", "Manipulation"]
+
+MAX_LEVELS = 256
+
+
+def level_name(value: Any) -> str:
+    return f"{value:.10g}" if isinstance(value, numbers.Real) else str(value)
+
+
+def checked_levels(name: str, values: Iterable[Any], *bounds: float, whole: bool = False) -> list[Any]:
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise UserError(f"{name} must be a list of levels. Received: {name}={values!r}.")
+    values = list(values)
+    for value in values:
+        check_number(name, value, *bounds, whole=whole)
+    return values
+
+
+class Manipulation(Component):
+    """(stimuli, level of each, seed) -> stimuli: batched, stateless, and compiled by XLA. Write `call`.
+
+    Images are (N, height, width, channels). Sounds are waves (N, samples, ears), before the spectrogram.
+
+    Attributes:
+        levels: The levels' names.
+        variants: Ways to show one level, such as a shift's two signs. `seed % variants` picks one: at
+            random in training, while tests average over them all.
+        noisy: Whether the seed matters beyond the variant.
+        domain: "image", "sound", or None for either.
+        compiles: False for code that must run outside a graph.
+    """
+
+    variants = 1
+    noisy = False
+    compiles = True
+    domain: str | None = "image"
+
+    def __init__(self, levels: Iterable[Any], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        names = tuple(level_name(level) for level in levels)
+        if not 2 <= len(names) <= MAX_LEVELS or len(set(names)) < len(names):
+            raise UserError(
+                f"{type(self).__name__} needs 2 to {MAX_LEVELS} levels that differ. Received {len(names)}: {names[:12]}."
+            )
+        object.__setattr__(self, "levels", names)  # a plain tuple, not one that Keras tracks
+
+    levels: tuple[str, ...]
+
+    def __call__(self, stimuli: Any, level: Any, seed: Any = 0) -> tf.Tensor:
+        """`level` holds indices into `levels`: one, or (N,). `seed` is one for the batch, or (N,)."""
+        stimuli = tf.cast(stimuli, tf.float32)
+        count = tf.shape(stimuli)[0]
+        seeds = tf.cast(seed, tf.int32)
+        if len(seeds.shape) == 0:
+            seeds = randomness.sample_seeds(seeds, 0, count)
+        if self.domain == "sound" and len(stimuli.shape) == 2:
+            stimuli = stimuli[..., None]
+        if self.domain and len(stimuli.shape) != {"image": 4, "sound": 3}[self.domain]:
+            raise UserError(f"{type(self).__name__} takes a batch of {self.domain}s. Received: shape {stimuli.shape}.")
+        return self.call(stimuli, tf.broadcast_to(tf.cast(level, tf.int32), (count,)), seeds)
+
+    def call(self, stimuli: tf.Tensor, level: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
+        raise NotImplementedError
+
+    def cut_off(self, stimuli: np.ndarray, level: int) -> np.ndarray | None:
+        """(N,): the share of each stimulus that this level pushes out of view, if it moves anything."""
+        return None
+
+
+def of_level(values: Sequence[float], level: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+    """Each sample's value, shaped to broadcast against `like`."""
+    return per_sample(tf.gather(np.array(values, np.float32), level), like)
+
+
+@register
+class Function(Manipulation):
+    """Any function `f(stimuli, value)` or `f(stimuli, value, seed)`, in NumPy or TensorFlow.
+
+    It gets an array of the stimuli that share a level, and that level's value. It runs in the input
+    pipeline, and is not compiled.
+
+    Args:
+        function: Returns the changed stimuli, of one shape at all levels.
+        levels: The values, or a dict from names to values.
+    """
+
+    domain = None
+    compiles = False
+
+    def __init__(self, function: Callable[..., Any], levels: Sequence[Any] | Mapping[str, Any], **kwargs: Any) -> None:
+        super().__init__(levels, **kwargs)
+        self.function = function
+        object.__setattr__(self, "values", list(levels.values() if isinstance(levels, Mapping) else levels))
+        parameters = inspect.signature(function).parameters
+        self.noisy = "seed" in parameters or sum(p.default is p.empty for p in parameters.values()) > 2
+        self.seed_by_name = "seed" in parameters
+
+    def call(self, stimuli: tf.Tensor, level: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
+        stimuli, level, seeds = (np.asarray(tensor) for tensor in (stimuli, level, seeds))
+        result = None
+        for index in np.unique(level):
+            rows = level == index
+            arguments, seed = (stimuli[rows], self.values[index]), int(seeds[rows][0])
+            if self.seed_by_name:
+                changed = self.function(*arguments, seed=seed)
+            else:
+                changed = self.function(*arguments, *[seed] * self.noisy)
+            changed = np.asarray(changed, np.float32)
+            result = np.empty((len(level), *changed.shape[1:]), np.float32) if result is None else result
+            if changed.shape != result[rows].shape:
+                raise UserError(
+                    f"At level {self.levels[index]} the manipulation gave shape {changed.shape}, not {result[rows].shape}. "
+                    "It must return one stimulus for each, of one shape at all levels."
+                )
+            result[rows] = changed
+        return tf.constant(result)
+
+
+@register
+class Crossed(Manipulation):
+    """Every level of `first`, followed by every level of `second`. Levels are named "a/b"."""
+
+    def __init__(self, first: Manipulation, second: Manipulation, **kwargs: Any) -> None:
+        if not (isinstance(first, Manipulation) and isinstance(second, Manipulation)):
+            raise UserError("Crossed takes two manipulations. Wrap a function in Function(f, levels).")
+        super().__init__([f"{a}/{b}" for a in first.levels for b in second.levels], **kwargs)
+        if {first.domain, second.domain} == {"image", "sound"}:
+            raise UserError("A manipulation of images can't be crossed with one of sounds.")
+        self.first, self.second = first, second
+        self.domain = first.domain or second.domain
+        self.variants = first.variants * second.variants
+        self.noisy, self.compiles = first.noisy or second.noisy, first.compiles and second.compiles
+
+    def call(self, stimuli: tf.Tensor, level: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
+        count = len(self.second.levels)
+        # The second gets fresh bits, so that two noises differ, and keeps its part of the variant.
+        variant = seeds // self.first.variants % self.second.variants
+        fresh = randomness.mix(seeds, 1) // (2 * self.second.variants) * self.second.variants
+        return self.second(self.first(stimuli, level // count, seeds), level % count, fresh + variant)
+
+    def cut_off(self, stimuli: np.ndarray, level: int) -> np.ndarray | None:
+        first, second = divmod(level, len(self.second.levels))
+        shares = [self.first.cut_off(stimuli, first), self.second.cut_off(self.first(stimuli, first).numpy(), second)]
+        known = [1 - share for share in shares if share is not None]
+        return 1 - np.prod(known, 0) if known else None

@@ -1,0 +1,10 @@
+"""Sources: stimuli, and labels where there are any, in a train and a test split."""
+
+from prl_keras.pipelines.sources.array_files import *
+from prl_keras.pipelines.sources.bundled import *
+from prl_keras.pipelines.sources.idx_files import *
+from prl_keras.pipelines.sources.image_files import *
+from prl_keras.pipelines.sources.lookup import *
+from prl_keras.pipelines.sources.sound_files import *
+from prl_keras.pipelines.sources.source import *
+from prl_keras.pipelines.sources.tfds_data import *

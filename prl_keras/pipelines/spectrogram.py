@@ -1,0 +1,72 @@
+"""From waves to the log-mel images that a model gets."""
+
+import math
+from dataclasses import dataclass
+
+import tensorflow as tf
+
+from prl_keras.core.errors import UserError, check_choice, check_number
+
+
+@dataclass(frozen=True)
+class Spectrogram:
+    """A mel spectrogram in which the `range_db` below a recording's peak are mapped to [0, 1].
+
+    Attributes:
+        bands: Mel bands, which become rows.
+        fft_size: Samples in a frame.
+        hop: Samples from one frame to the next. Frames become columns.
+        range_db: The range that is kept.
+        library: "librosa" uses its filter bank, and equals its `melspectrogram`. "tensorflow-io" uses
+            that extra's frames and mel scale, which are different ones.
+    """
+
+    bands: int = 28
+    fft_size: int = 1024
+    hop: int = 430
+    range_db: float = 60.0
+    library: str = "librosa"
+
+    def __post_init__(self) -> None:
+        check_number("bands", self.bands, 1, 512, whole=True)
+        check_number("fft_size", self.fft_size, 16, 16384, whole=True)
+        check_number("hop", self.hop, 1, whole=True)
+        check_number("range_db", self.range_db, 1, 200)
+        check_choice("library", self.library, ("librosa", "tensorflow-io"))
+
+    def power(self, waves: tf.Tensor, rate: int) -> tf.Tensor:
+        """(..., samples) -> (..., frames, bands)."""
+        if self.library == "tensorflow-io":
+            return self._power_by_tensorflow_io(waves, rate)
+        import librosa
+
+        half = self.fft_size // 2
+        centred = tf.pad(waves, [(0, 0)] * (len(waves.shape) - 1) + [(half, half)])
+        # Slices, since tf.signal.frame gathers sample by sample when the hop doesn't divide the frame.
+        starts = range(0, centred.shape[-1] - self.fft_size + 1, self.hop)
+        frames = tf.stack([centred[..., start : start + self.fft_size] for start in starts], -2)
+        spectrum = tf.signal.rfft(frames * librosa.filters.get_window("hann", self.fft_size).astype("float32"))
+        bank = librosa.filters.mel(sr=rate, n_fft=self.fft_size, n_mels=self.bands)
+        return tf.tensordot(tf.square(tf.math.real(spectrum)) + tf.square(tf.math.imag(spectrum)), bank.T, 1)
+
+    def _power_by_tensorflow_io(self, waves: tf.Tensor, rate: int) -> tf.Tensor:
+        import warnings
+
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # about its native operations, which aren't used here
+                import tensorflow_io as tfio
+        except ImportError as error:
+            raise UserError("This front end needs tensorflow-io: install prl_keras with the extra [io].") from error
+        magnitude = tfio.audio.spectrogram(waves, nfft=self.fft_size, window=self.fft_size, stride=self.hop)
+        return tfio.audio.melscale(tf.square(magnitude), rate=rate, mels=self.bands, fmin=0, fmax=rate / 2)
+
+    def __call__(self, waves: tf.Tensor, original: tf.Tensor, rate: int) -> tf.Tensor:
+        """(N, samples, ears) -> (N, bands, frames, ears). The peak is that of `original` (N, samples)."""
+        frames = 1 + waves.shape[1] // self.hop
+        if frames > 512:
+            raise UserError(f"The spectrogram would have {frames} frames, and the limit is 512. Raise its hop.")
+        peak = tf.reduce_max(self.power(original, rate), (1, 2))[:, None, None, None]
+        relative = tf.math.divide_no_nan(self.power(tf.transpose(waves, (0, 2, 1)), rate), peak)
+        decibels = 10 / math.log(10) * tf.math.log(tf.maximum(relative, 1e-30))
+        return tf.transpose(tf.clip_by_value(1 + decibels / self.range_db, 0, 1), (0, 3, 2, 1))

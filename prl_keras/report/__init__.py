@@ -1,0 +1,3 @@
+"""Figures and self-contained pages."""
+
+from prl_keras.report.plots import *

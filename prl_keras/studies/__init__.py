@@ -1,0 +1,1 @@
+"""Runs, grids of runs, and the papers' own studies."""

@@ -1,0 +1,124 @@
+"""From settings to a task and a compiled model."""
+
+import copy
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+
+from prl_keras import selectors, tasks
+from prl_keras.core.component import Component, build_part, call_checked
+from prl_keras.core.errors import UserError
+from prl_keras.models import Representation
+from prl_keras.pipelines import sources
+from prl_keras.pipelines.manipulations import Manipulation
+from prl_keras.pipelines.schedule import Stage
+from prl_keras.pipelines.spectrogram import Spectrogram
+from prl_keras.pipelines.task import Task
+from prl_keras.priorities import Priority, as_priority
+from prl_keras.studies.describe import describe
+from prl_keras.studies.settings import LearnerSettings, RunSettings
+from prl_keras.training.prioritized import Prioritized
+
+_TASK_SETTINGS = ("options", "data", "source", "expected", "schedule", "spectrogram")
+
+
+def make_part(base: type, spec: Any, **defaults: Any) -> Any:
+    """A fresh part from a table, or a copy without state of one that came from Python."""
+    if isinstance(spec, Mapping):
+        return build_part(base, spec, **defaults)
+    return copy.deepcopy(spec) if isinstance(spec, Component) else spec
+
+
+def task_key(settings: LearnerSettings) -> tuple[Any, ...]:
+    """Equal for settings that give the same task."""
+    names = ("experiment", "manipulation", "n_train", "n_test", "validation", *_TASK_SETTINGS)
+    described = json.dumps(describe([getattr(settings, name, None) for name in names]))
+    return described, id(settings.task), None if isinstance(settings.data, str) else id(settings.data)
+
+
+def make_task(settings: LearnerSettings) -> Task:
+    task = _whole_task(settings)
+    source = task.source
+    if settings.n_train or settings.n_test:
+        source = source.limited(settings.n_train, settings.n_test)
+    if validation := getattr(settings, "validation", None):
+        source = source.for_validation(validation)
+    return task if source is task.source else task.on(source)
+
+
+def _refuse(settings: LearnerSettings, names: tuple[str, ...], reason: str) -> None:
+    given = [name for name in names if getattr(settings, name) != type(settings).model_fields[name].default]
+    if given:
+        raise UserError(f"The setting {given[0]} has no effect here: {reason}.")
+
+
+def _whole_task(settings: LearnerSettings) -> Task:
+    if settings.task is not None:
+        if not isinstance(settings.task, Task):
+            raise UserError(f"task takes a prl.Task, from Python. Received: {settings.task!r}.")
+        _refuse(settings, _TASK_SETTINGS, "the Task already settles it")
+        return settings.task
+
+    manipulation = None if settings.manipulation is None else make_part(Manipulation, settings.manipulation)
+    wanted = {"categories": None, "itd": True}.get(settings.experiment or "", False)
+    if manipulation is not None:
+        if not isinstance(manipulation, Manipulation):
+            raise UserError("Wrap a function in prl.manipulations.Function(function, levels).")
+        wanted = {"sound": True, "image": False}.get(manipulation.domain or "")
+    source = sources.load(settings.data, **{"sound": wanted, **settings.source})
+    if not source.rate:
+        _refuse(settings, ("spectrogram",), "the stimuli aren't sounds")
+    spectrogram = call_checked(Spectrogram, settings.spectrogram or {})
+    if settings.experiment not in (None, "categories"):
+        _refuse(settings, ("expected", "schedule"), f"{settings.experiment} has its own; name a manipulation instead")
+        return call_checked(getattr(tasks, settings.experiment), {**settings.options, "data": source}, spectrogram=spectrogram)
+
+    _refuse(settings, ("options",), "they belong to the paper's experiments")
+    if isinstance(settings.manipulation, Mapping):
+        manipulation = make_part(Manipulation, settings.manipulation, rate=source.rate)
+    schedule = None if settings.schedule is None else [call_checked(Stage, stage) for stage in settings.schedule]
+    return Task(source, manipulation, settings.expected, schedule=schedule, spectrogram=spectrogram)
+
+
+def make_network(settings: LearnerSettings, task: Task) -> keras.Model:
+    sizes = {name: value for name in ("latent", "sparsity") if (value := getattr(settings, name)) is not None}
+    spec = {} if settings.model is None else settings.model
+    if isinstance(spec, Mapping):
+        default = "ConvAutoencoder" if len(task.shape) == 3 else "SparseAutoencoder"
+        architecture = task.architecture if spec.get("name", default) == default else {}
+        return build_part(Representation, {"name": default, **architecture, **spec, **sizes}, shape=task.shape, seed=settings.seed)
+    if isinstance(spec, keras.Model) or not callable(spec):
+        raise UserError("model takes a name, or a function (task, seed) -> keras.Model, so that each run starts afresh.")
+    keras.utils.set_random_seed(settings.seed)
+    return spec(task, settings.seed, **sizes)
+
+
+def make_priority(settings: LearnerSettings, task: Task) -> Priority:
+    spec = {} if settings.priority is None else settings.priority
+    spec = {"name": "Compression", **spec} if isinstance(spec, Mapping) else spec
+    return as_priority(make_part(Priority, spec, energy=task.energy))
+
+
+def _make_selector(settings: RunSettings) -> Any:
+    if settings.method in ("full", "untrained", "yoked"):  # a yoked run's batches carry their weights
+        return selectors.Full()
+    if settings.selector is None:
+        return selectors.TopK(settings.k, settings.epsilon) if settings.method == "prl" else selectors.Uniform(settings.k)
+    selector = make_part(selectors.Selector, settings.selector)
+    return selector if settings.method == "prl" else selectors.Shuffled(selector)
+
+
+def make_model(settings: RunSettings, task: Task) -> Prioritized:
+    """The compiled and built model. Everything that could be refused later is refused here."""
+    winners_only = settings.winners_only and settings.method in ("prl", "uniform")
+    parts = make_network(settings, task), make_priority(settings, task), _make_selector(settings)
+    model = Prioritized(*parts, winners_only=winners_only)
+    model.selector.check(settings.batch_size)
+    if settings.method != "untrained":
+        task.schedule.boundaries(settings.epochs * -(-len(task.source.train) // settings.batch_size))
+    model.compile(task.optimizer(settings.learning_rate, settings.weight_decay), loss=settings.loss)
+    model.get_config()
+    model.prepare(task.first_batch())
+    return model

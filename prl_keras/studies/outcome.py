@@ -1,0 +1,76 @@
+"""What a finished learner is measured on, whether it learnt passively or actively."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from prl_keras.analysis.confounds import audit
+from prl_keras.analysis.measurement import Observer
+from prl_keras.analysis.preferences import Preference, observe_preference
+from prl_keras.analysis.probing import observe_probes
+from prl_keras.core import files
+from prl_keras.pipelines.task import Task
+
+_EXAMPLES = 6
+
+
+def data_facts(task: Task) -> dict[str, Any]:
+    return {"name": task.source.name, "fingerprint": task.source.fingerprint}
+
+
+def summary(tested: Preference) -> dict[str, Any]:
+    def by_level(values: np.ndarray | None) -> dict[str, float] | None:
+        return None if values is None else dict(zip(tested.levels, values, strict=True))
+
+    return {
+        "bias": tested.bias,
+        "chance": tested.chance,
+        "interval": tested.interval,
+        "priority_bias": tested.priority_bias,
+        "error_all": tested.mean_error(),
+        "error_expected": tested.mean_error(expected=True),
+        "error_other": tested.mean_error(expected=False),
+        "error_by_level": tested.error_by_level,
+        "share_by_level": by_level(tested.shares),
+        "priority_share_by_level": by_level(tested.priority_shares),
+        "chance_by_level": by_level(tested.exposure),
+    }
+
+
+def measure_task(observer: Observer, task: Task, seed: int, folder: Path) -> dict[str, Any]:
+    """Test on all stimuli. Writes `stimuli.csv` and `examples.npz`, and returns the entries of `result.json`."""
+    tested, fields = observe_preference(observer, task)
+    checked = audit(task)
+    result = {
+        **summary(tested),
+        "task": task.name,
+        "data": task.source.name,
+        "levels": task.levels,
+        "expected": [task.levels[index] for index in task.expected],
+        "paired": tested.paired,
+        "sound": bool(task.source.rate),
+        "measure": tested.measure,
+        "n_train": len(task.source.train),
+        "n_test": len(task.source.test),
+        "audit": {"findings": checked.findings, "levels": checked.table.to_dict("records")},
+    }
+    if len(task.source.classes) > 1 and "code" in fields:
+        scores = observe_probes(observer, task, seed)
+        result.update(probe_accuracy=scores.paper, probe_accuracy_converged=scores.converged)
+
+    split = task.source.test
+    table = pd.DataFrame({"stimulus": tested.rows if split.names is None else split.names})
+    if split.labels is not None:
+        table["label"] = np.array(task.source.classes, object)[split.labels]
+    errors = pd.DataFrame(tested.errors.astype(np.float32), columns=[f"error_{level}" for level in task.levels])
+    files.write_table(folder / "stimuli.csv", table.join(errors))
+
+    examples = {"stimuli": task.examples(_EXAMPLES)}
+    if tested.measure == "error":
+        shown = tf.constant(examples["stimuli"].reshape(-1, *task.shape))
+        examples["reconstructions"] = observer.reader(shown).reconstruction.numpy().reshape(examples["stimuli"].shape)
+    files.write_arrays(folder / "examples.npz", examples)
+    return result

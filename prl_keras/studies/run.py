@@ -1,0 +1,78 @@
+"""One passive run, from its settings to its folder."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from prl_keras.analysis.measurement import Observer
+from prl_keras.analysis.preferences import observe_preference
+from prl_keras.core import files
+from prl_keras.pipelines.task import Task
+from prl_keras.studies.assemble import make_model, make_task
+from prl_keras.studies.folder import RunFolder
+from prl_keras.studies.monitor import Monitor, Progress, monitored_stimuli
+from prl_keras.studies.outcome import data_facts, measure_task
+from prl_keras.studies.settings import RunSettings, nested, starting_point
+from prl_keras.training.epochs import shares
+from prl_keras.training.prioritized import Prioritized
+
+
+def run(subject: Any = None, *, out: str | Path, **settings: Any) -> dict[str, Any]:
+    """Train and test one model, write its run folder, and return what is in `result.json`.
+
+    Called again, it resumes a run that was stopped, or returns the result of one that finished.
+
+    Args:
+        subject: An experiment's name, a TOML file, a dict of settings, or a `Task`.
+        out: The run folder.
+        **settings: Any settings of a run.
+    """
+    return execute_run(RunSettings.parse(nested(settings, starting_point(subject))), Path(out))
+
+
+def execute_run(
+    settings: RunSettings,
+    out: Path,
+    progress: Progress = lambda done: None,
+    wait: bool = False,
+    partner: Path | None = None,
+    task: Task | None = None,
+) -> dict[str, Any]:
+    """`wait` waits for another process that has the folder. A yoked run follows the PRL run in `partner`."""
+    task = task or make_task(settings)
+    model = make_model(settings, task)
+    with RunFolder(out, settings, data_facts(task)).open(wait) as folder:
+        if not folder.finished:
+            yoke = None
+            if settings.method == "yoked":
+                partner = partner or out / "prl"
+                execute_run(settings.changed({"method": "prl"}), partner, wait=True, task=task)
+                yoke = files.read_arrays(partner / "winners.npz")["tally"]
+            folder.finish(_train_and_test(settings, task, model, folder, yoke, progress), model)
+        return folder.conclude()
+
+
+def _train_and_test(
+    settings: RunSettings, task: Task, model: Prioritized, folder: RunFolder, yoke: np.ndarray | None, progress: Progress
+) -> dict[str, Any]:
+    observer = Observer(model)
+    untrained, _ = observe_preference(observer, task, monitored_stimuli(task))
+    facts: dict[str, Any] = {
+        "method": settings.method,
+        "winners_only": model.winners_only,
+        "effective_epsilon": getattr(model.selector, "effective_epsilon", None),
+        "untrained_bias": untrained.bias,
+        "n_monitored": len(untrained.rows),
+    }
+    if settings.method != "untrained":
+        data = task.train(settings.batch_size, settings.seed, yoke=yoke)
+        monitor = Monitor(folder, model, task, observer, progress)
+        if len(monitor.rows) < settings.epochs:
+            epochs = {"epochs": settings.epochs, "initial_epoch": len(monitor.rows), "total_epochs": settings.epochs}
+            model.fit(data, callbacks=[monitor], verbose=0, **epochs)
+        files.write_arrays(folder.path / "winners.npz", {"tally": monitor.tallies})
+        for name, values in zip(("won_by_level", "shown_by_level"), shares(np.array(monitor.tallies)), strict=True):
+            facts[name] = dict(zip(task.levels, values, strict=True))
+    facts.update(epochs=int(model.epochs_done.numpy()), steps=int(model.steps_done.numpy()))
+    return {**measure_task(observer, task, settings.seed, folder.path), **facts}

@@ -1,0 +1,200 @@
+"""The settings of every kind of run, from Python, TOML files and `--set`."""
+
+import copy
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from prl_keras.core.errors import UserError, unknown
+from prl_keras.core.typed_tables import read_text
+from prl_keras.studies.describe import describe
+
+EXPERIMENTS = ("disparity", "symmetry", "itd", "onset")
+METHODS = ("prl", "uniform", "full", "yoked", "untrained")
+_NAMED_DATA = ("sample", "mnist", "audiomnist")
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("Input should be a number")
+    return value.item() if isinstance(value, np.generic) else value
+
+
+Count = Annotated[int, BeforeValidator(_number), Field(ge=1, le=10**9)]
+Seed = Annotated[int, BeforeValidator(_number), Field(ge=0, lt=2**31)]
+Share = Annotated[float, BeforeValidator(_number), Field(ge=0, le=1)]
+Size = Annotated[float, BeforeValidator(_number), Field(ge=0, allow_inf_nan=False)]
+#: A name, a table with a name and arguments, or (from Python) the object itself.
+Part = Annotated[Any, BeforeValidator(lambda value: {"name": value} if isinstance(value, str) else value)]
+
+
+class Settings(BaseModel):
+    """Checked settings whose errors fit on one line."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, protected_namespaces=())
+    kind: ClassVar[str]
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate(nested(values))
+        except ValidationError as error:
+            raise UserError(" ".join(cls._explain(problem) for problem in error.errors())) from None
+
+    @classmethod
+    def _explain(cls, problem: Mapping[str, Any]) -> str:
+        name = ".".join(str(part) for part in problem["loc"])
+        if problem["type"] == "extra_forbidden":
+            return str(unknown("setting", name, cls.model_fields))
+        message = problem["msg"].removeprefix("Value error, ")
+        if not name:
+            return message
+        if problem["type"] == "missing":
+            return f"The setting {name} is missing."
+        return f"{name}: {message.replace('Input should', 'it must')}. Received: {problem['input']!r}."
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        """A checked copy. Keys may be dotted, as in "priority.energy"."""
+        return self.parse(nested(changes, dict(self)))
+
+    def as_json(self) -> dict[str, Any]:
+        return describe(dict(self))
+
+    def identity(self) -> dict[str, Any]:
+        """What makes two runs the same, beside their data: the settings that aren't at their defaults."""
+        return self.identity_of(self.as_json())
+
+    @classmethod
+    def identity_of(cls, described: Mapping[str, Any]) -> dict[str, Any]:
+        defaults = {name: describe(field.get_default(call_default_factory=True)) for name, field in cls.model_fields.items()}
+        # Data is known by its fingerprint, so that it may move.
+        return {name: value for name, value in described.items() if name != "data" and value != defaults.get(name)}
+
+
+def nested(flat: Mapping[str, Any], base: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """`base` with `flat` laid over it; a dotted key goes into a table."""
+    result = dict(base or {})
+    for key, value in sorted(flat.items(), key=lambda item: "." in item[0]):
+        head, dot, rest = key.partition(".")
+        if dot:
+            inner = result.get(head) or {}
+            inner = {"name": inner} if isinstance(inner, str) else inner
+            if not isinstance(inner, Mapping):
+                raise UserError(f"Cannot set {key}, since {head} is not a table.")
+            value = nested({rest: value}, inner)
+        result[head] = copy.copy(value) if isinstance(value, dict) else value
+    return result
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """`key=value` pairs. A value is read as TOML if it can be, and else as text.
+
+    >>> parse_assignments(["k=25", "priority.energy=sobel", "expected=[0, 90]"])
+    {'k': 25, 'priority.energy': 'sobel', 'expected': [0, 90]}
+    """
+    values = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not (key and equals):
+            raise UserError(f"--set takes key=value. Received: {assignment!r}.")
+        try:
+            values[key] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            values[key] = {"True": True, "False": False}.get(text, text)
+    return values
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """A settings file, in which paths are relative to the file."""
+    try:
+        values = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        hint = " Text needs straight quotes, and a Windows path single ones: data = 'C:\\data'."
+        raise UserError(f"{path} is not valid TOML: {error}.{hint}") from None
+
+    def anchored(key: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {inner: anchored(inner, item) for inner, item in value.items()}
+        if isinstance(value, list):
+            return [anchored(key, item) for item in value]
+        is_path = key in ("data", "behaviour") and isinstance(value, str)
+        if is_path and value not in _NAMED_DATA and not value.startswith("tfds:"):
+            return str(path.parent.resolve() / Path(value).expanduser())
+        return value
+
+    return anchored("", values)
+
+
+def starting_point(subject: Any, names: Iterable[str] = (*EXPERIMENTS, "categories"), key: str = "experiment") -> dict[str, Any]:
+    """The settings that a first argument stands for: a name, a TOML file, a dict or a `Task`."""
+    if subject is None or isinstance(subject, Mapping | Settings):
+        return dict(subject or {})
+    if not isinstance(subject, str | Path):
+        return {"task": subject}
+    if subject in names:
+        return {key: subject}
+    if Path(subject).is_file() or Path(subject).suffix:
+        return read_toml(Path(subject))
+    raise unknown(key, str(subject), names)
+
+
+class LearnerSettings(Settings):
+    """What passive and active runs share: the task and the learner. The manual explains each setting."""
+
+    experiment: Literal["disparity", "symmetry", "itd", "onset", "categories"] | None = None
+    options: dict[str, Any] = {}
+    task: Any = None
+    data: Any = "sample"
+    source: dict[str, Any] = {}
+    n_train: Count | None = None
+    n_test: Count | None = None
+    manipulation: Part = None
+    expected: Any = None
+    schedule: list[dict[str, Any]] | None = None
+    spectrogram: dict[str, Any] | None = None
+    model: Part = None
+    latent: Count | None = None
+    sparsity: Size | None = None
+    priority: Part = None
+    seed: Seed = 0
+
+
+class RunSettings(LearnerSettings):
+    """One passive run: PRL or one of its controls."""
+
+    kind: ClassVar[str] = "run"
+
+    method: Literal["prl", "uniform", "full", "yoked", "untrained"] = "prl"
+    epochs: Annotated[Count, Field(le=100_000)] = 30
+    batch_size: Count = 250
+    k: Count = 50
+    epsilon: Share = 0.04
+    selector: Part = None
+    learning_rate: Annotated[Size, Field(gt=0)] = 1e-3
+    weight_decay: Size = 1e-5
+    loss: Any = None
+    winners_only: bool = False
+    validation: Annotated[Share, Field(gt=0, lt=1)] | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if sum(value is not None for value in (self.experiment, self.manipulation, self.task)) != 1:
+            raise ValueError(
+                f"Give exactly one of: an experiment ({', '.join(EXPERIMENTS)}, categories), a manipulation, or a Task."
+            )
+        if self.selector is not None and (self.k, self.epsilon) != (50, 0.04):
+            raise ValueError("k and epsilon set the default selector. With another, set selector.k and the like.")
+        if self.winners_only and self.method == "yoked":
+            raise ValueError("The yoked control has no winners_only form.")
+        return self
+
+    def canonical(self) -> "RunSettings":
+        """Without the settings that this method ignores, so that studies share their controls."""
+        ignored = {"uniform": ["epsilon"], "full": ["k", "epsilon", "selector", "winners_only"]}
+        ignored["untrained"] = [*ignored["full"], "epochs", "batch_size", "learning_rate", "weight_decay"]
+        fields = type(self).model_fields
+        return self.model_copy(update={name: fields[name].default for name in ignored.get(self.method, [])})

@@ -1,0 +1,3 @@
+"""The four experiments of López et al. (2024), as tasks."""
+
+from prl_keras.tasks.experiments import *

@@ -1,0 +1,1 @@
+"""The one training step, and what goes with it: bookkeeping and export."""
