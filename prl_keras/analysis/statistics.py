@@ -1,13 +1,17 @@
 """Intervals and verdicts. Across runs, the unit is always the seed."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
-__all__ = ["Estimate", "estimate"]
+from prl_keras.core.errors import UserError
+
+__all__ = ["Estimate", "compare", "estimate", "paired"]
 
 HOLDS, FAILS, UNDECIDED = "holds", "doesn't hold", "undecided"
 
@@ -72,3 +76,50 @@ def wilson(share: float, count: float) -> tuple[float, float]:
     centre = share + z * z / (2 * count)
     reach = z * math.sqrt(max(0.0, share * (1 - share)) / count + z * z / (4 * count * count))
     return max(0.0, (centre - reach) / (1 + z * z / count)), min(1.0, (centre + reach) / (1 + z * z / count))
+
+
+def paired(table: pd.DataFrame, measure: str, treatment: str, control: str, column: str = "method") -> Estimate:
+    """`treatment` minus `control`, over the seeds that have both. `table` has one row for each seed of each."""
+    return estimate(_differences(table, measure, treatment, control, column))
+
+
+def _differences(table: pd.DataFrame, measure: str, treatment: str, control: str, column: str) -> pd.Series:
+    ours, theirs = (table[table[column] == name].set_index("seed")[measure].astype(float) for name in (treatment, control))
+    if not (ours.index.is_unique and theirs.index.is_unique):
+        raise UserError("A seed has several rows for one method. Compare one setting at a time.")
+    return (ours - theirs).dropna()
+
+
+def compare(table: pd.DataFrame, keys: Sequence[str], measures: Sequence[str], treatment: str = "prl") -> pd.DataFrame:
+    """Paired differences between `treatment` and every other method, for each setting of `keys`."""
+    rows = []
+    for labels, group in groups(table, keys):
+        for control in group["method"][group["method"] != treatment].unique():
+            for measure in measures:
+                differences = _differences(group, measure, treatment, control, "method")
+                if differences.empty:
+                    continue
+                found = estimate(differences)
+                means = group[group["seed"].isin(differences.index)].groupby("method")[measure].mean()
+                rows.append(
+                    {
+                        **labels,
+                        "control": control,
+                        "measure": measure,
+                        "seeds": len(differences),
+                        treatment: means[treatment],
+                        "control_mean": means[control],
+                        "difference": found.mean,
+                        "low": found.low,
+                        "high": found.high,
+                        "effect_size": found.effect_size,
+                        "by_seed": "; ".join(f"{seed}: {value:.4g}" for seed, value in differences.items()),
+                    }
+                )
+    return pd.DataFrame(rows, columns=None if rows else [*keys, "control", "measure", "difference"])
+
+
+def groups(table: pd.DataFrame, keys: Sequence[str]) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+    """The rows of each setting of `keys`, in order; with no keys, all of them."""
+    for values, group in table.groupby(list(keys), sort=False, dropna=False) if keys else [((), table)]:
+        yield dict(zip(keys, values, strict=True)), group

@@ -12,8 +12,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from prl_keras.core.component import build_part
 from prl_keras.core.errors import UserError, check_number
-from prl_keras.models import ConvAutoencoder, CoupledAdam, Representation, SparseAutoencoder
+from prl_keras.models import CoupledAdam, Representation
 from prl_keras.pipelines.manipulations.base import MAX_LEVELS, Function, Manipulation
 from prl_keras.pipelines.plan import Plan
 from prl_keras.pipelines.schedule import Schedule, Stage, level_index
@@ -181,7 +182,10 @@ class Task:
         dataset = tf.data.Dataset.from_generator(batches, output_signature=signature)
         if not (ready or in_step):
             dataset = dataset.map(tf.autograph.experimental.do_not_convert(rendered))
-        return dataset.apply(tf.data.experimental.assert_cardinality(steps)).prefetch(2)
+        # There is nothing to tune, and closing an iterator waits out the tuner's sleep: seconds in each epoch.
+        options = tf.data.Options()
+        options.autotune.enabled = False
+        return dataset.apply(tf.data.experimental.assert_cardinality(steps)).prefetch(2).with_options(options)
 
     def train(
         self, batch_size: int = 250, seed: int = 0, *, in_step: bool = False, yoke: np.ndarray | None = None
@@ -238,10 +242,14 @@ class Task:
         labels = {} if split.labels is None else {"label": split.labels[rows].astype(np.int32)}
         return {**batch, **labels, "stimuli": self.present(split, rows, 0, 0)}
 
+    @property
+    def network(self) -> dict[str, Any]:
+        """The name and arguments of this task's default model."""
+        return {"name": "ConvAutoencoder" if len(self.shape) == 3 else "SparseAutoencoder", **self.architecture}
+
     def autoencoder(self, seed: int = 0, **arguments: Any) -> Representation:
         """The paper's autoencoder, sized for this task; for vectors, a `SparseAutoencoder`."""
-        kind = ConvAutoencoder if len(self.shape) == 3 else SparseAutoencoder
-        return kind(self.shape, seed=seed, **{**self.architecture, **arguments})
+        return build_part(Representation, {**self.network, **arguments}, shape=self.shape, seed=seed)
 
     def optimizer(self, learning_rate: Any = 1e-3, weight_decay: float = 1e-5) -> keras.optimizers.Optimizer:
         """The paper's Adam."""

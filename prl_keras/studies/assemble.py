@@ -10,13 +10,14 @@ import keras
 from prl_keras import selectors, tasks
 from prl_keras.core.component import Component, build_part, call_checked
 from prl_keras.core.errors import UserError
+from prl_keras.exploration import MixedTask
 from prl_keras.models import Representation
 from prl_keras.pipelines import sources
 from prl_keras.pipelines.manipulations import Manipulation
 from prl_keras.pipelines.schedule import Stage
 from prl_keras.pipelines.spectrogram import Spectrogram
 from prl_keras.pipelines.task import Task
-from prl_keras.priorities import Priority, as_priority
+from prl_keras.priorities import Priority
 from prl_keras.studies.describe import describe
 from prl_keras.studies.settings import LearnerSettings, RunSettings
 from prl_keras.training.prioritized import Prioritized
@@ -33,9 +34,11 @@ def make_part(base: type, spec: Any, **defaults: Any) -> Any:
 
 def task_key(settings: LearnerSettings) -> tuple[Any, ...]:
     """Equal for settings that give the same task."""
-    names = ("experiment", "manipulation", "n_train", "n_test", "validation", *_TASK_SETTINGS)
+    names = ("experiment", "manipulation", "n_train", "n_test", "validation", "world", "arms", *_TASK_SETTINGS)
     described = json.dumps(describe([getattr(settings, name, None) for name in names]))
-    return described, id(settings.task), None if isinstance(settings.data, str) else id(settings.data)
+    # A generated world is drawn anew for each seed.
+    is_generated = settings.experiment == "mixed" or getattr(settings, "world", None) == "synthetic"
+    return settings.kind, described, settings.seed if is_generated else None, id(settings.task), None if isinstance(settings.data, str) else id(settings.data)
 
 
 def make_task(settings: LearnerSettings) -> Task:
@@ -48,7 +51,7 @@ def make_task(settings: LearnerSettings) -> Task:
     return task if source is task.source else task.on(source)
 
 
-def _refuse(settings: LearnerSettings, names: tuple[str, ...], reason: str) -> None:
+def refuse_unused(settings: LearnerSettings, names: tuple[str, ...], reason: str) -> None:
     given = [name for name in names if getattr(settings, name) != type(settings).model_fields[name].default]
     if given:
         raise UserError(f"The setting {given[0]} has no effect here: {reason}.")
@@ -58,8 +61,12 @@ def _whole_task(settings: LearnerSettings) -> Task:
     if settings.task is not None:
         if not isinstance(settings.task, Task):
             raise UserError(f"task takes a prl.Task, from Python. Received: {settings.task!r}.")
-        _refuse(settings, _TASK_SETTINGS, "the Task already settles it")
+        refuse_unused(settings, _TASK_SETTINGS, "the Task already settles it")
         return settings.task
+
+    if settings.experiment == "mixed":
+        refuse_unused(settings, _TASK_SETTINGS[1:], "the mixed world makes its own data")
+        return call_checked(MixedTask, settings.options, seed=settings.seed)
 
     manipulation = None if settings.manipulation is None else make_part(Manipulation, settings.manipulation)
     wanted = {"categories": None, "itd": True}.get(settings.experiment or "", False)
@@ -69,36 +76,36 @@ def _whole_task(settings: LearnerSettings) -> Task:
         wanted = {"sound": True, "image": False}.get(manipulation.domain or "")
     source = sources.load(settings.data, **{"sound": wanted, **settings.source})
     if not source.rate:
-        _refuse(settings, ("spectrogram",), "the stimuli aren't sounds")
+        refuse_unused(settings, ("spectrogram",), "the stimuli aren't sounds")
     spectrogram = call_checked(Spectrogram, settings.spectrogram or {})
     if settings.experiment not in (None, "categories"):
-        _refuse(settings, ("expected", "schedule"), f"{settings.experiment} has its own; name a manipulation instead")
+        refuse_unused(settings, ("expected", "schedule"), f"{settings.experiment} has its own; name a manipulation instead")
         return call_checked(getattr(tasks, settings.experiment), {**settings.options, "data": source}, spectrogram=spectrogram)
 
-    _refuse(settings, ("options",), "they belong to the paper's experiments")
+    refuse_unused(settings, ("options",), "they belong to the paper's experiments")
     if isinstance(settings.manipulation, Mapping):
         manipulation = make_part(Manipulation, settings.manipulation, rate=source.rate)
     schedule = None if settings.schedule is None else [call_checked(Stage, stage) for stage in settings.schedule]
     return Task(source, manipulation, settings.expected, schedule=schedule, spectrogram=spectrogram)
 
 
-def make_network(settings: LearnerSettings, task: Task) -> keras.Model:
+def make_network(settings: LearnerSettings, subject: Any) -> keras.Model:
+    """`subject` is a task or a world: it has a `shape`, and in `network` the table of its default model."""
     sizes = {name: value for name in ("latent", "sparsity") if (value := getattr(settings, name)) is not None}
     spec = {} if settings.model is None else settings.model
     if isinstance(spec, Mapping):
-        default = "ConvAutoencoder" if len(task.shape) == 3 else "SparseAutoencoder"
-        architecture = task.architecture if spec.get("name", default) == default else {}
-        return build_part(Representation, {"name": default, **architecture, **spec, **sizes}, shape=task.shape, seed=settings.seed)
+        return build_part(Representation, {**over(subject.network, spec), **sizes}, shape=subject.shape, seed=settings.seed)
     if isinstance(spec, keras.Model) or not callable(spec):
         raise UserError("model takes a name, or a function (task, seed) -> keras.Model, so that each run starts afresh.")
     keras.utils.set_random_seed(settings.seed)
-    return spec(task, settings.seed, **sizes)
+    return spec(subject, settings.seed, **sizes)
 
 
-def make_priority(settings: LearnerSettings, task: Task) -> Priority:
-    spec = {} if settings.priority is None else settings.priority
-    spec = {"name": "Compression", **spec} if isinstance(spec, Mapping) else spec
-    return as_priority(make_part(Priority, spec, energy=task.energy))
+def over(default: Mapping[str, Any], spec: Any) -> Any:
+    """A table that names the default part, or none, only changes the default's arguments."""
+    if spec is None or (isinstance(spec, Mapping) and spec.get("name", default["name"]) == default["name"]):
+        return {**default, **(spec or {})}
+    return spec
 
 
 def _make_selector(settings: RunSettings) -> Any:
@@ -113,8 +120,8 @@ def _make_selector(settings: RunSettings) -> Any:
 def make_model(settings: RunSettings, task: Task) -> Prioritized:
     """The compiled and built model. Everything that could be refused later is refused here."""
     winners_only = settings.winners_only and settings.method in ("prl", "uniform")
-    parts = make_network(settings, task), make_priority(settings, task), _make_selector(settings)
-    model = Prioritized(*parts, winners_only=winners_only)
+    priority = make_part(Priority, over({"name": "Compression"}, settings.priority), energy=task.energy)
+    model = Prioritized(make_network(settings, task), priority, _make_selector(settings), winners_only=winners_only)
     model.selector.check(settings.batch_size)
     if settings.method != "untrained":
         task.schedule.boundaries(settings.epochs * -(-len(task.source.train) // settings.batch_size))

@@ -1,5 +1,6 @@
 """What a finished learner is measured on, whether it learnt passively or actively."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -7,11 +8,14 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
+from prl_keras.analysis import disentanglement
 from prl_keras.analysis.confounds import audit
 from prl_keras.analysis.measurement import Observer
 from prl_keras.analysis.preferences import Preference, observe_preference
 from prl_keras.analysis.probing import observe_probes
 from prl_keras.core import files
+from prl_keras.exploration import FactorWorld, MixedTask
+from prl_keras.models.reader import Reader
 from prl_keras.pipelines.task import Task
 
 _EXAMPLES = 6
@@ -61,6 +65,9 @@ def measure_task(observer: Observer, task: Task, seed: int, folder: Path) -> dic
         scores = observe_probes(observer, task, seed)
         result.update(probe_accuracy=scores.paper, probe_accuracy_converged=scores.converged)
 
+    if isinstance(task, MixedTask) and "code" in fields:
+        result.update(measure_code(observer.reader, task.world, seed, folder))
+
     split = task.source.test
     table = pd.DataFrame({"stimulus": tested.rows if split.names is None else split.names})
     if split.labels is not None:
@@ -74,3 +81,27 @@ def measure_task(observer: Observer, task: Task, seed: int, folder: Path) -> dic
         examples["reconstructions"] = observer.reader(shown).reconstruction.numpy().reshape(examples["stimuli"].shape)
     files.write_arrays(folder / "examples.npz", examples)
     return result
+
+
+def codes_and_factors(reader: Reader, world: FactorWorld, seed: int) -> Callable[[], tuple[np.ndarray, np.ndarray]]:
+    """A function that encodes the same 10,000 disentangled samples with the network as it is by then."""
+    factors = world.generator.factors("disentangled", 10_000, np.random.default_rng([seed, 1, 0, 0]))
+    encode = tf.function(lambda x: reader(x).code, autograph=False)
+    return lambda: (np.concatenate([encode(world.generator.render(part)) for part in np.split(factors, 10)]), factors)
+
+
+def measure_code(reader: Reader, world: FactorWorld, seed: int, folder: Path) -> dict[str, Any]:
+    """Score the code's disentanglement. Writes `code.npz`, and returns the entries of `result.json`."""
+    codes, factors = codes_and_factors(reader, world, seed)()
+    group_size = getattr(reader.model, "group_size", 1)
+    arrays = {"information": disentanglement.mutual_information(codes, factors)}
+    if len(world.shape) == 3 and hasattr(reader.model, "decode"):
+        arrays["traversals"] = disentanglement.traversals(reader.model, world.generator.render(factors[:500]), 9, group_size)
+    files.write_arrays(folder / "code.npz", arrays)
+    scores = disentanglement.dci(codes[:2000], factors[:2000], seed)
+    return {
+        "mir": disentanglement.mir(codes, factors),
+        "mig": disentanglement.mig(codes, factors, group_size) if codes.shape[1] > group_size else None,
+        **{f"dci_{name}": value for name, value in vars(scores).items()},
+        "factors": world.generator.names,
+    }

@@ -13,7 +13,7 @@ from prl_keras.studies.assemble import make_model, make_task
 from prl_keras.studies.folder import RunFolder
 from prl_keras.studies.monitor import Monitor, Progress, monitored_stimuli
 from prl_keras.studies.outcome import data_facts, measure_task
-from prl_keras.studies.settings import RunSettings, nested, starting_point
+from prl_keras.studies.settings import RunSettings, run_settings
 from prl_keras.training.epochs import shares
 from prl_keras.training.prioritized import Prioritized
 
@@ -28,7 +28,7 @@ def run(subject: Any = None, *, out: str | Path, **settings: Any) -> dict[str, A
         out: The run folder.
         **settings: Any settings of a run.
     """
-    return execute_run(RunSettings.parse(nested(settings, starting_point(subject))), Path(out))
+    return execute_run(run_settings(subject, settings), Path(out))
 
 
 def execute_run(

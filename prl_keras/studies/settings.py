@@ -14,6 +14,7 @@ from prl_keras.core.typed_tables import read_text
 from prl_keras.studies.describe import describe
 
 EXPERIMENTS = ("disparity", "symmetry", "itd", "onset")
+WORLDS = ("synthetic", "shapes")
 METHODS = ("prl", "uniform", "full", "yoked", "untrained")
 _NAMED_DATA = ("sample", "mnist", "audiomnist")
 
@@ -90,6 +91,17 @@ def nested(flat: Mapping[str, Any], base: Mapping[str, Any] | None = None) -> di
     return result
 
 
+def flattened(table: Mapping[str, Any]) -> dict[str, Any]:
+    """Dotted keys for inner tables. A table with a name is a whole part, and stays as it is."""
+    flat = {}
+    for key, value in table.items():
+        if isinstance(value, Mapping) and value and "name" not in value:
+            flat.update({f"{key}.{inner}": item for inner, item in flattened(value).items()})
+        else:
+            flat[key] = value
+    return flat
+
+
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     """`key=value` pairs. A value is read as TOML if it can be, and else as text.
 
@@ -118,7 +130,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
     def anchored(key: str, value: Any) -> Any:
         if isinstance(value, dict):
-            return {inner: anchored(inner, item) for inner, item in value.items()}
+            return {inner: anchored("data" if key == "arms" else inner, item) for inner, item in value.items()}
         if isinstance(value, list):
             return [anchored(key, item) for item in value]
         is_path = key in ("data", "behaviour") and isinstance(value, str)
@@ -129,23 +141,24 @@ def read_toml(path: Path) -> dict[str, Any]:
     return anchored("", values)
 
 
-def starting_point(subject: Any, names: Iterable[str] = (*EXPERIMENTS, "categories"), key: str = "experiment") -> dict[str, Any]:
+def starting_point(subject: Any, also: Iterable[str] = ()) -> dict[str, Any]:
     """The settings that a first argument stands for: a name, a TOML file, a dict or a `Task`."""
     if subject is None or isinstance(subject, Mapping | Settings):
         return dict(subject or {})
     if not isinstance(subject, str | Path):
         return {"task": subject}
+    names = (*EXPERIMENTS, "categories", "mixed")
     if subject in names:
-        return {key: subject}
+        return {"experiment": subject}
     if Path(subject).is_file() or Path(subject).suffix:
         return read_toml(Path(subject))
-    raise unknown(key, str(subject), names)
+    raise unknown("experiment", str(subject), [*names, *also])
 
 
 class LearnerSettings(Settings):
     """What passive and active runs share: the task and the learner. The manual explains each setting."""
 
-    experiment: Literal["disparity", "symmetry", "itd", "onset", "categories"] | None = None
+    experiment: Literal["disparity", "symmetry", "itd", "onset", "categories", "mixed"] | None = None
     options: dict[str, Any] = {}
     task: Any = None
     data: Any = "sample"
@@ -184,7 +197,7 @@ class RunSettings(LearnerSettings):
     def _check(self) -> Self:
         if sum(value is not None for value in (self.experiment, self.manipulation, self.task)) != 1:
             raise ValueError(
-                f"Give exactly one of: an experiment ({', '.join(EXPERIMENTS)}, categories), a manipulation, or a Task."
+                f"Give exactly one of: an experiment ({', '.join(EXPERIMENTS)}, categories, mixed), a manipulation, or a Task."
             )
         if self.selector is not None and (self.k, self.epsilon) != (50, 0.04):
             raise ValueError("k and epsilon set the default selector. With another, set selector.k and the like.")
@@ -198,3 +211,47 @@ class RunSettings(LearnerSettings):
         ignored["untrained"] = [*ignored["full"], "epochs", "batch_size", "learning_rate", "weight_decay"]
         fields = type(self).model_fields
         return self.model_copy(update={name: fields[name].default for name in ignored.get(self.method, [])})
+
+
+class ExploreSettings(LearnerSettings):
+    """One active run. The defaults are those of the novelty paper's synthetic world."""
+
+    kind: ClassVar[str] = "bandit run"
+
+    world: Literal["synthetic", "shapes"] | None = None
+    arms: list[str] | dict[str, Any] | None = None
+    agent: Literal["novelty", "random", "fixed"] = "novelty"
+    arm: str | int | None = None
+    initial: Count = 200
+    rounds: Annotated[int, BeforeValidator(_number), Field(ge=0, le=10_000)] = 10
+    pulls: Count = 400
+    steps: Count = 300
+    batch_size: Count | None = None
+    learning_rate: Annotated[Size, Field(gt=0)] | None = None
+    inverse_temperature: Size = 5.0
+    alternate: Annotated[int, BeforeValidator(_number), Field(ge=0)] = 40
+    standardise: bool | None = None
+    survey: dict[str, Part] = {}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        of_sources = self.arms if isinstance(self.arms, dict) else None
+        if sum(value is not None for value in (self.world, self.experiment, self.manipulation, self.task, of_sources)) != 1:
+            raise ValueError(
+                "Give exactly one of: a world (synthetic, shapes), an experiment, a manipulation, a Task, or a "
+                "table of arms from names to data."
+            )
+        if isinstance(self.arms, list) and self.world is None:
+            raise ValueError("A list of arms needs a world. A task's arms are its levels.")
+        if (self.agent == "fixed") != (self.arm is not None):
+            raise ValueError("Set arm if the agent is fixed, and only then.")
+        return self
+
+
+def run_settings(subject: Any, changes: Mapping[str, Any]) -> RunSettings:
+    return RunSettings.parse(nested(changes, starting_point(subject)))
+
+
+def explore_settings(subject: Any, changes: Mapping[str, Any]) -> ExploreSettings:
+    start = {"world": subject} if isinstance(subject, str) and subject in WORLDS else starting_point(subject, also=WORLDS)
+    return ExploreSettings.parse(nested(changes, start))

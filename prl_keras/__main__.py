@@ -1,0 +1,4 @@
+from prl_keras.cli import main
+
+if __name__ == "__main__":
+    main()

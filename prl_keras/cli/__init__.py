@@ -1,0 +1,23 @@
+"""The `prl` command. It imports TensorFlow only once a command needs it."""
+
+import os
+import sys
+
+import typer
+
+from prl_keras.cli.commands import app
+from prl_keras.core.errors import UserError
+
+
+def main() -> None:
+    try:
+        app(prog_name="prl")
+    except (UserError, OSError) as error:
+        if os.environ.get("PRL_TRACEBACK"):
+            raise
+        typer.echo(f"Error: {' '.join(str(error).split())}", err=True)
+        sys.exit(1)
+    except SystemExit as end:
+        if end.code == 130:
+            typer.echo("Stopped. Repeat the command to resume.", err=True)
+        raise

@@ -1,0 +1,209 @@
+"""One function for each command."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from prl_keras.cli.options import Data, Epochs, Jobs, Out, Scheduler, Seed, Set, Threads, changes
+from prl_keras.core.runtime import configure
+
+app = typer.Typer(
+    help="How do a learner's motivations shape what it prefers? Start with: prl demo",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+Subject = Annotated[str, Argument(metavar="EXPERIMENT|FILE.toml", help="disparity, symmetry, itd, onset, or a settings file.")]
+Folder = Annotated[Path, Argument(metavar="DIR", help="A folder that prl wrote.")]
+
+
+def _done(out: Path, result: dict[str, Any] | None = None) -> None:
+    names = ("bias", "chance", "probe_accuracy", "probe_accuracy_converged", "disentangled_share", "mir")
+    found = [f"{name} {value:.3f}" for name in names if (value := (result or {}).get(name)) is not None]
+    if found:
+        typer.echo(", ".join(found))
+    typer.echo(f"Report: {out / 'report.html'}")
+
+
+def _run_study(subject: Any, settings: dict[str, Any], out: Path, **how: Any) -> Any:
+    configure(threads=1)
+    from prl_keras.studies.cells import raise_failures
+    from prl_keras.studies.study import Study
+
+    table = Study(subject, **settings).run(out, **how)
+    if how.get("index") is None:
+        _done(out)
+    raise_failures(table)
+    return table
+
+
+@app.command(epilog="Example: prl demo --out runs/demo")
+def demo(out: Out = Path("runs/demo"), seed: Seed = None, jobs: Jobs = None, set_: Set = None) -> None:
+    """Train PRL beside its uniform control on the bundled digits."""
+    settings = {"epochs": 25, "methods": ["prl", "uniform"], "seeds": [seed or 0], **changes(set_)}
+    table = _run_study("disparity", {"title": "Does compression make a learner prefer zero disparity?", **settings}, out, jobs=jobs)
+    for method, bias in table.groupby("method")["bias"].mean().items():
+        typer.echo(f"{method}: {bias:.0%} of the test digits are reconstructed best at zero disparity")
+
+
+@app.command(epilog="Example: prl run disparity --epochs 10 --set k=25 --out runs/k25")
+def run(
+    subject: Subject,
+    out: Out,
+    method: Annotated[str | None, Option(help="prl (the default), uniform, full, yoked or untrained.")] = None,
+    data: Data = None,
+    epochs: Epochs = None,
+    seed: Seed = None,
+    threads: Threads = None,
+    set_: Set = None,
+) -> None:
+    """Train and test one model. Repeat the command to resume."""
+    from prl_keras.studies.settings import run_settings
+
+    settings = run_settings(subject, changes(set_, method=method, data=data, epochs=epochs, seed=seed))
+    configure(threads)
+    from prl_keras.studies.executors import progress_bar
+    from prl_keras.studies.run import execute_run
+
+    with progress_bar(settings.method) as progress:
+        result = execute_run(settings, out, progress)
+    _done(out, result)
+
+
+@app.command(epilog="Example: prl study pipelines/controls.toml --out runs/controls")
+def study(
+    subject: Subject,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The folder for the results.")] = None,
+    data: Data = None,
+    epochs: Epochs = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    index: Annotated[int | None, Option(metavar="I", help="Do only run I, counted from 0; prl report gathers.")] = None,
+    count: Annotated[bool, Option("--count", help="Print the number of runs, and do none.")] = False,
+    set_: Set = None,
+) -> None:
+    """Run a grid of settings and seeds, with paired controls."""
+    settings = changes(set_, data=data, epochs=epochs)
+    if count:
+        configure()
+        from prl_keras.studies.study import Study
+
+        typer.echo(len(Study(subject, **settings)))
+    elif out is None:
+        raise typer.BadParameter("a study needs a folder for its results.", param_hint="--out")
+    else:
+        _run_study(subject, settings, out, jobs=jobs, scheduler=scheduler, index=index)
+
+
+@app.command(epilog="Example: prl reproduce prl-3 --quick --out runs/paper")
+def reproduce(
+    figures: Annotated[
+        list[str],
+        Argument(
+            metavar="FIGURE...",
+            help="prl-2 to prl-8, stability, priorities, novelty-1b, novelty-1c, novelty-1d, novelty-2b, "
+            "novelty-scenes, active-passive; or prl, novelty or all.",
+        ),
+    ],
+    out: Out,
+    quick: Annotated[bool, Option("--quick", help="Tiny runs on the bundled data, to see that it works.")] = False,
+    data: Annotated[str | None, Option(metavar="SRC", help="The digits; mnist by default.")] = None,
+    audio: Annotated[str | None, Option(metavar="SRC", help="The recordings; audiomnist by default.")] = None,
+    shapes: Annotated[str | None, Option(metavar="SRC", help="tfds:shapes3d or 3dshapes.h5; else rendered scenes.")] = None,
+    seeds: Annotated[int | None, Option(metavar="N", min=1, help="How many seeds, counted from 20.")] = None,
+    epochs: Epochs = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Draw a paper's figures, with a verdict on each claim."""
+    configure(threads=1)
+    from prl_keras.studies import papers
+
+    scale = changes(None, data=data, audio=audio, shapes=shapes, seeds=seeds, epochs=epochs)
+    for claim in papers.reproduce(figures, out, quick=quick, jobs=jobs, scheduler=scheduler, **scale).itertuples():
+        typer.echo(f"{claim.figure}: {claim.claim}: {claim.verdict}")
+    _done(out)
+
+
+@app.command(epilog="Example: prl tune disparity --trials 10 --epochs 5 --out runs/search")
+def tune(
+    subject: Subject,
+    out: Out,
+    data: Data = None,
+    trials: Annotated[int | None, Option(metavar="N", help="Trials at most; 20 by default.")] = None,
+    epochs: Epochs = None,
+    tuner: Annotated[str | None, Option(help="random (the default), grid, bayesian or hyperband.")] = None,
+    objective: Annotated[
+        str | None, Option(help="balanced (the default), bias, probe_accuracy, error_expected or error_all.")
+    ] = None,
+    seed: Seed = None,
+    jobs: Jobs = None,
+    role: Annotated[str | None, Option(help="chief or worker, for a search across machines.")] = None,
+    address: Annotated[str | None, Option(metavar="HOST:PORT", help="Where the chief listens.")] = None,
+    set_: Set = None,
+) -> None:
+    """Search settings with KerasTuner. Repeat the command to resume."""
+    configure(threads=1)
+    from prl_keras.tuning import search
+
+    settings = changes(set_, data=data, trials=trials, epochs=epochs, tuner=tuner, objective=objective, seed=seed)
+    best = search(subject, out=out, jobs=jobs or 1, role=role, address=address, **settings)
+    if best is not None:
+        typer.echo("Best: " + ", ".join(f"{name} = {value}" for name, value in best["settings"].items()))
+        _done(out)
+
+
+@app.command(epilog="Example: prl explore synthetic --agent novelty --out runs/bandit")
+def explore(
+    subject: Annotated[str, Argument(metavar="WORLD|EXPERIMENT|FILE.toml", help="synthetic, shapes, or as for prl run.")],
+    out: Out,
+    agent: Annotated[str | None, Option(help="novelty (the default), random, or fixed with --set arm=NAME.")] = None,
+    data: Data = None,
+    seed: Seed = None,
+    threads: Threads = None,
+    set_: Set = None,
+) -> None:
+    """Let a bandit choose what a model learns from. Repeat the command to resume."""
+    from prl_keras.studies.settings import explore_settings
+
+    settings = explore_settings(subject, changes(set_, agent=agent, data=data, seed=seed))
+    configure(threads)
+    from prl_keras.studies.executors import progress_bar
+    from prl_keras.studies.explore import execute_explore
+
+    with progress_bar(settings.agent) as progress:
+        result = execute_explore(settings, out, progress)
+    _done(out, result)
+
+
+@app.command(epilog="Example: prl audit symmetry")
+def audit(subject: Subject, data: Data = None, set_: Set = None) -> None:
+    """Show what else differs between a task's levels, before any training."""
+    configure()
+    from prl_keras.studies.study import audits
+
+    for name, found in audits(subject, changes(set_, data=data)).items():
+        typer.echo(f"{name}\n{found}\n")
+
+
+@app.command(epilog="Example: prl report runs/demo")
+def report(folder: Folder) -> None:
+    """Draw a folder's report again; for a study, gather its runs first."""
+    configure()
+    from prl_keras.studies.stored import redraw
+
+    _done(redraw(folder).parent)
+
+
+@app.command(epilog="Example: prl export runs/k25 --out exported")
+def export(
+    folder: Folder, out: Annotated[Path | None, Option(metavar="DIR", help="By default savedmodel/ in the folder.")] = None
+) -> None:
+    """Write a run's SavedModel again."""
+    configure()
+    from prl_keras.studies.stored import export_again
+
+    typer.echo(f"SavedModel: {export_again(folder, out)}")

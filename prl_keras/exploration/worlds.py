@@ -1,0 +1,113 @@
+"""Worlds: named arms, each of which gives stimuli."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from prl_keras.core.errors import UserError, check_choice, check_number
+from prl_keras.exploration.generators import STRATEGIES, Generator, MLPGenerator
+from prl_keras.pipelines.sources import Source, Split
+from prl_keras.pipelines.task import Task
+from prl_keras.priorities.energy import Energy, laplacian_energy
+
+__all__ = ["FactorWorld", "MixedTask", "SourceWorld", "TaskWorld", "World"]
+
+
+class World:
+    """Write `sample`. `network`, `priority`, `training` and `energy` are the defaults of a run in this world."""
+
+    def __init__(self, name: str, arms: Sequence[str], shape: tuple[int, ...], fingerprint: str) -> None:
+        self.name, self.arms, self.shape, self.fingerprint = name, tuple(arms), shape, fingerprint
+        self.network: dict[str, Any] = {"name": "ConvAutoencoder" if len(shape) == 3 else "SparseAutoencoder"}
+        self.priority: dict[str, Any] = {"name": "SimilarityNovelty"}
+        self.training: dict[str, Any] = {"batch_size": 50, "learning_rate": 1e-3, "weight_decay": 1e-5}
+        self.energy: Energy = laplacian_energy
+
+    def sample(self, arm: int, count: int, rng: np.random.Generator) -> np.ndarray:
+        """(count, *shape), float32."""
+        raise NotImplementedError
+
+
+class FactorWorld(World):
+    """Each arm samples a generator's factors by one strategy: "single", "entangled" or "disentangled"."""
+
+    def __init__(self, generator: Generator, strategies: Sequence[str] = ("entangled", "disentangled")) -> None:
+        check_number("the number of arms", len(strategies), 1, 256)
+        for strategy in strategies:
+            check_choice("arm", strategy, STRATEGIES)
+        repeats = [list(strategies[: i + 1]).count(strategy) for i, strategy in enumerate(strategies)]
+        arms = [strategy if n == 1 else f"{strategy} {n}" for strategy, n in zip(strategies, repeats, strict=True)]
+        super().__init__(generator.name, arms, generator.shape, generator.fingerprint)
+        self.generator, self.strategies = generator, tuple(strategies)
+        self.network, self.priority = generator.network, generator.priority
+        self.training = {**generator.training, "weight_decay": 0.0}
+
+    def sample(self, arm: int, count: int, rng: np.random.Generator) -> np.ndarray:
+        return self.generator.render(self.generator.factors(self.strategies[arm], count, rng))
+
+
+class TaskWorld(World):
+    """A task's levels as arms; a pull gives a random training stimulus at that level."""
+
+    def __init__(self, task: Task) -> None:
+        if task.is_scheduled:
+            raise UserError("A bandit chooses its own levels, so its task can't have a schedule.")
+        super().__init__(task.source.name, task.levels, task.shape, task.source.fingerprint)
+        self.task, self.network, self.energy = task, task.network, task.energy
+        if isinstance(task, MixedTask):
+            self.priority, self.training = task.world.priority, task.world.training
+
+    def sample(self, arm: int, count: int, rng: np.random.Generator) -> np.ndarray:
+        split = self.task.source.train
+        rows = rng.choice(np.flatnonzero(split.labels == arm) if self.task.has_categories else len(split), count)
+        return self.task.present(split, rows, arm, rng.integers(2**31 - 1, size=count))
+
+
+class SourceWorld(TaskWorld):
+    """Any sources of one shape as arms, by name."""
+
+    def __init__(self, arms: Mapping[str, Source]) -> None:
+        kinds = {(source.shape, source.rate) for source in arms.values()}
+        if len(arms) < 2 or len(kinds) != 1:
+            shapes = {name: source.shape for name, source in arms.items()}
+            raise UserError(f"Arms must be two or more sources with one shape and rate. Received: {shapes}.")
+        train, test = (_joined([getattr(source, split) for source in arms.values()]) for split in ("train", "test"))
+        name = " and ".join(dict.fromkeys(source.name for source in arms.values()))
+        super().__init__(Task(Source(name, train, test, tuple(arms), kinds.pop()[1])))
+
+
+class _Stacked:
+    """Several splits, read as one store."""
+
+    def __init__(self, splits: Sequence[Split]) -> None:
+        self.splits, self.starts = splits, np.cumsum([0, *map(len, splits)])
+        self.shape = (int(self.starts[-1]), *splits[0].store.shape[1:])
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        result = np.empty((len(rows), *self.shape[1:]), np.float32)
+        for split, start in zip(self.splits, self.starts, strict=False):
+            inside = (rows >= start) & (rows < start + len(split))
+            result[inside] = split.take(rows[inside] - start)
+        return result
+
+
+def _joined(splits: Sequence[Split]) -> Split:
+    return Split.whole(_Stacked(splits), np.repeat(range(len(splits)), list(map(len, splits))))
+
+
+class MixedTask(Task):
+    """The synthetic world for a passive learner: entangled and disentangled samples, half and half.
+
+    The two kinds are the levels, and the disentangled one is expected.
+    """
+
+    def __init__(self, factors: int = 3, samples: int = 20_000, seed: int = 0) -> None:
+        check_number("samples", samples, 10, 2_000_000, whole=True)
+        self.world = world = FactorWorld(MLPGenerator(factors, seed))
+        rng = np.random.default_rng([seed, 3, 0, 0])
+        train, test = (
+            _joined([Split.whole(world.sample(arm, count // 2, rng)) for arm in (0, 1)]) for count in (samples, 2000)
+        )
+        source = Source(world.name, train, test, world.arms)
+        super().__init__(source, expected="disentangled", architecture=world.network, name="mixed world")
