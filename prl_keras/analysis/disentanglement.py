@@ -40,7 +40,10 @@ def mutual_information(codes: Any, factors: Any) -> np.ndarray:
     for factor in factors.T:
         values, states = np.unique(factor, return_inverse=True)
         states = states if len(values) <= BINS else _binned(factor)
-        columns.append(np.array([mutual_info_score(unit, states) for unit in units]) / stats.entropy(np.bincount(states)))
+        tables = [np.bincount(unit * BINS + states, minlength=BINS**2).reshape(BINS, BINS) for unit in units]
+        # Without its empty rows and columns, a constant unit's table gives exactly zero.
+        information = [mutual_info_score(None, None, contingency=t[t.any(1)][:, t.any(0)]) for t in tables]
+        columns.append(np.array(information) / stats.entropy(np.bincount(states)))
     return np.column_stack(columns)
 
 

@@ -1,6 +1,7 @@
 """Process-wide settings for speed and quiet. Only `configure` touches them."""
 
 import ctypes
+import gc
 import logging
 import os
 import platform
@@ -29,6 +30,7 @@ def configure(threads: int | None = None) -> None:
     if "xla_cpu_prefer_vector_width" not in flags:
         os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_prefer_vector_width=512".strip()
     _keep_freed_memory()
+    gc.set_threshold(100_000)  # importing and tracing make millions of objects, and hardly any garbage
     if threads is not None:
         check_number("threads", threads, 1, 4096, whole=True)
         _limit_threads(threads)

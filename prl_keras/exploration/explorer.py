@@ -62,7 +62,7 @@ class Explorer:
         for model in (self.model, self._learner):
             model.compile(optimizer)
             model.prepare(world.sample(0, 2, np.random.default_rng(0)))
-        self._step = tf.function(self._learner.train_step, jit_compile=self._learner.jit_compile, autograph=False)
+        self._steps = tf.function(self._train_on, jit_compile=self._learner.jit_compile, autograph=False)
         self.rewarder = Rewarder(self.model.reader, self.model.priority)
 
     @property
@@ -101,10 +101,19 @@ class Explorer:
         """Train on random batches of the whole buffer, and return the mean loss."""
         buffer, rng = self.buffer, self._rng(2)
         self._learner.reset_metrics()
-        for _ in range(steps):
-            logs = self._step(tf.constant(buffer[rng.integers(len(buffer), size=batch_size)]))
+        for rows in rng.integers(len(buffer), size=(steps, batch_size)).reshape(-1, math.gcd(steps, 20), batch_size):
+            self._steps(tf.constant(buffer[rows]))
         self.model.steps_done.assign(self._learner.steps_done)
-        return float(logs["loss"])
+        return float(self._learner.get_metrics_result()["loss"])
+
+    def _train_on(self, batches: tf.Tensor) -> None:
+        """Several steps in one call: a small network's step takes less time than the call."""
+
+        def step(index: tf.Tensor) -> list[tf.Tensor]:
+            self._learner.train_step(tf.gather(batches, index))
+            return [index + 1]
+
+        tf.while_loop(lambda index: index < batches.shape[0], step, [0])
 
     def experience(self) -> np.ndarray:
         """The buffer, or of a large one an even sample."""

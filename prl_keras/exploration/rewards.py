@@ -36,7 +36,7 @@ class Rewarder:
         record = self._record(fields)
         scores = self.priority(record)
         self.priority.update(record, tf.one_hot(index, scores.shape[0]))
-        return scores[index]
+        return tf.gather(scores, index)  # a slice would compile anew for each index
 
     def calibrate(self, experience: np.ndarray) -> np.ndarray:
         """Adapt the priority to the network as it is now, and return its scores for `experience`."""
@@ -48,5 +48,6 @@ class Rewarder:
         """A function that pulls one of the candidates: it gives the reward, and lets the priority learn."""
         fields = self._observe(candidates, seed)
         if self.priority.variables:
-            return lambda index: float(self._pull(fields, tf.constant(index)))
+            pull = self._pull.get_concrete_function(fields, tf.TensorSpec((), tf.int32))  # skips the dispatch
+            return lambda index: float(pull(fields, tf.constant(index)))
         return self.priority(self._record(fields)).numpy().item

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from prl_keras.report.style import GREY, level_colours, method_style, panels, styled
 
@@ -77,6 +77,20 @@ def by_method(ax: Axes, table: pd.DataFrame, column: str) -> None:
     for position, method in enumerate(methods):
         seed_dots(ax, position, table.loc[table["method"] == method, column], method_style(method))
     ax.set_xticks(range(len(methods)), [method_style(method)["label"] for method in methods])
+
+
+def by_level(results: pd.DataFrame, levels: Sequence[str], prefix: str) -> pd.DataFrame:
+    """Columns such as `error_at_0` as rows of method, seed, level (an index) and value."""
+    columns = {f"{prefix}{level}": index for index, level in enumerate(levels)}
+    return results[["method", "seed", *columns]].rename(columns=columns).melt(["method", "seed"], var_name="level")
+
+
+def log_axis(ax: Axes, label: str) -> None:
+    """Plain numbers, since Matplotlib's own labels for a log scale are formulas."""
+    ax.set(yscale="log", ylabel=label)
+    ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.yaxis.set_minor_formatter("")
 
 
 def whole_numbers(ax: Axes, label: str) -> None:

@@ -51,11 +51,6 @@ def _finding(rows: pd.DataFrame, result: Result) -> str:
     )
 
 
-def _by_level(rows: pd.DataFrame, result: Result, prefix: str) -> pd.DataFrame:
-    columns = {f"{prefix}{level}": index for index, level in enumerate(result["levels"])}
-    return rows[["method", "seed", *columns]].rename(columns=columns).melt(["method", "seed"], var_name="level")
-
-
 def _figures(rows: pd.DataFrame, result: Result, scale: str) -> dict[str, Figure]:
     figures = {}
     measures = {"bias": f"bias by {result['measure']}", "priority_bias": "bias by priority", "agreement": "agreement with people (ρ)"}
@@ -73,10 +68,10 @@ def _figures(rows: pd.DataFrame, result: Result, scale: str) -> dict[str, Figure
         if drawn.empty:
             continue
         figure, axes = panels(width=4.2, height=2.6)
-        for method, part in _by_level(drawn, result, prefix).groupby("method", sort=False):
+        for method, part in plots.by_level(drawn, result["levels"], prefix).groupby("method", sort=False):
             plots.seed_lines(axes[0, 0], part, "level", "value", method)
         if prefix == "won_at_":
-            shown = _by_level(drawn, result, "shown_at_").groupby("level")["value"].mean()
+            shown = plots.by_level(drawn, result["levels"], "shown_at_").groupby("level")["value"].mean()
             axes[0, 0].plot(shown.index, shown, "k--", linewidth=0.8, label="exposure")
         plots.level_axis(axes[0, 0], result["levels"], result["expected"])
         axes[0, 0].set(ylabel=label, ylim=(0, None))

@@ -105,6 +105,7 @@ def execute(cells: Iterable[Cell], root: Path, jobs: int | None, scheduler: str 
             bar(sum(done), f"{ended} of {len(distinct)} runs")
 
         work = [cell.job(root) for cell in missing]
+        outcomes: Iterable[tuple[int, str | None]]
         if scheduler:
             outcomes = executors.run_on_dask(work, scheduler)
         else:

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -29,7 +29,7 @@ Job = Callable[..., Any]
 def progress_bar(description: str, total: float = 1.0, show: bool = True) -> Iterator[Callable[..., None]]:
     """A function that takes how much is done, and perhaps a new description."""
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
-    with Progress(*columns, TimeElapsedColumn(), TimeRemainingColumn(), console=Console(stderr=True), disable=not show) as bar:
+    with Progress(*columns, TimeElapsedColumn(), TimeRemainingColumn(), console=Console(file=sys.stderr), disable=not show) as bar:
         task = bar.add_task(description, total=total)
         yield lambda done, text=None: bar.update(task, completed=done, description=text)
 
@@ -61,8 +61,17 @@ def in_own_process(
     return f"The process ended with code {process.returncode}, perhaps for lack of memory. {last_words}".strip()
 
 
-def run_locally(jobs: Sequence[Job], processes: int, progress: Callable[[int, float], None]) -> Iterator[tuple[int, str | None]]:
-    """Yields (index, failure) as each job ends."""
+@contextmanager
+def shared_compilation() -> Iterator[dict[str, str]]:
+    """An environment under which processes compile a step once between them."""
+    flags = os.environ.get("TF_XLA_FLAGS", "")
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        usable = " " not in folder and "persistent_cache_directory" not in flags
+        yield {"TF_XLA_FLAGS": f"--tf_xla_persistent_cache_directory={folder} {flags}".strip()} if usable else {}
+
+
+def run_locally(jobs: Sequence[Job], processes: int, progress: Callable[[int, float], None]) -> Generator[tuple[int, str | None], None, None]:
+    """Yields (index, failure) as each job ends. Closing it kills the jobs that are left."""
     running: dict[int, subprocess.Popen[bytes]] = {}
     stopping = threading.Event()
 
@@ -77,10 +86,7 @@ def run_locally(jobs: Sequence[Job], processes: int, progress: Callable[[int, fl
         finally:
             running.pop(index, None)
 
-    with tempfile.TemporaryDirectory() as compiled, ThreadPoolExecutor(processes) as pool:
-        # Runs that differ only in their seed compile once.
-        cache = f"--tf_xla_persistent_cache_directory={compiled}" if " " not in compiled else ""
-        shared = {"TF_XLA_FLAGS": f"{cache} {os.environ.get('TF_XLA_FLAGS', '')}".strip()}
+    with shared_compilation() as shared, ThreadPoolExecutor(processes) as pool:
         try:
             for future in as_completed([pool.submit(work, index) for index in range(len(jobs))]):
                 yield future.result()

@@ -85,7 +85,7 @@ class RunFolder:
     def __init__(self, path: str | Path, settings: Settings, data: Mapping[str, Any]) -> None:
         self.path, self.settings, self.data = Path(path), settings, dict(data)
 
-    def _check(self) -> dict[str, Any] | None:
+    def check(self) -> dict[str, Any] | None:
         stored = holds(self.path, self.settings.kind)
         if stored is None:
             return None
@@ -105,10 +105,10 @@ class RunFolder:
     @contextmanager
     def open(self, wait: bool = False) -> Iterator["RunFolder"]:
         """Own the folder. One that holds anything else is refused, and left as it is."""
-        self._check()
+        self.check()
         with locked(self.path, wait):
-            stored = self._check()
-            for leftover in list(self.path.rglob(f"{files.PARTIAL}*")):
+            stored = self.check()
+            for leftover in [*self.path.glob(f"{files.PARTIAL}*"), *self.path.glob(f"weights/{files.PARTIAL}*")]:
                 files.remove(leftover)
             config = new_config(self.settings.kind, settings=self.settings.as_json(), data=self.data)
             if stored is None:
@@ -126,6 +126,10 @@ class RunFolder:
         """One file, so that the weights and the history can't be of different moments."""
         state = {f"variable_{index}": variable.numpy() for index, variable in enumerate(variables)}
         files.write_arrays(self.path / CHECKPOINT, {**state, **arrays})
+
+    def checkpoint_epochs(self) -> int:
+        saved = self.path / CHECKPOINT
+        return len(files.read_arrays(saved)["tallies"]) if saved.exists() else 0
 
     def restore_checkpoint(self, variables: Sequence[Any]) -> dict[str, np.ndarray] | None:
         if not (self.path / CHECKPOINT).exists():

@@ -16,6 +16,7 @@ from prl_keras.core.errors import UserError
 from prl_keras.pipelines.task import Task
 from prl_keras.selectors import WeightFunction
 from prl_keras.studies.folder import RunFolder
+from prl_keras.studies.settings import RunSettings
 from prl_keras.training.epochs import shares
 from prl_keras.training.prioritized import Prioritized
 
@@ -47,9 +48,17 @@ class Monitor(keras.callbacks.Callback):
     def __init__(self, folder: RunFolder, model: Prioritized, task: Task, observer: Observer, progress: Progress) -> None:
         super().__init__()
         self.folder, self.task, self.observer, self.progress = folder, task, observer, progress
+        self.set_model(model)
         saved = folder.restore_checkpoint(all_state(model))
         self.rows: list[dict[str, Any]] = json.loads(str(saved["history"])) if saved else []
         self.tallies: list[np.ndarray] = list(saved["tallies"]) if saved else []
+
+    def train(self, settings: RunSettings, epochs: int, yoke: np.ndarray | None = None) -> None:
+        """Go on until `epochs` of the run's are done."""
+        if len(self.rows) < epochs:
+            data = self.task.train(settings.batch_size, settings.seed, yoke=yoke)
+            span = {"initial_epoch": len(self.rows), "epochs": epochs, "total_epochs": settings.epochs}
+            self.model.fit(data, callbacks=[self], verbose=0, **span)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         epoch = len(self.rows)

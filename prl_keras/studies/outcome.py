@@ -57,6 +57,7 @@ def measure_task(observer: Observer, task: Task, seed: int, folder: Path) -> dic
         "paired": tested.paired,
         "sound": bool(task.source.rate),
         "measure": tested.measure,
+        "classes": len(task.source.classes),
         "n_train": len(task.source.train),
         "n_test": len(task.source.test),
         "audit": {"findings": checked.findings, "levels": checked.table.to_dict("records")},

@@ -66,11 +66,8 @@ def _train_and_test(
         "n_monitored": len(untrained.rows),
     }
     if settings.method != "untrained":
-        data = task.train(settings.batch_size, settings.seed, yoke=yoke)
         monitor = Monitor(folder, model, task, observer, progress)
-        if len(monitor.rows) < settings.epochs:
-            epochs = {"epochs": settings.epochs, "initial_epoch": len(monitor.rows), "total_epochs": settings.epochs}
-            model.fit(data, callbacks=[monitor], verbose=0, **epochs)
+        monitor.train(settings, settings.epochs, yoke)
         files.write_arrays(folder.path / "winners.npz", {"tally": monitor.tallies})
         for name, values in zip(("won_by_level", "shown_by_level"), shares(np.array(monitor.tallies)), strict=True):
             facts[name] = dict(zip(task.levels, values, strict=True))

@@ -16,7 +16,6 @@ from prl_keras.studies.describe import describe
 EXPERIMENTS = ("disparity", "symmetry", "itd", "onset")
 WORLDS = ("synthetic", "shapes")
 METHODS = ("prl", "uniform", "full", "yoked", "untrained")
-_NAMED_DATA = ("sample", "mnist", "audiomnist")
 
 
 def _number(value: Any) -> Any:
@@ -120,6 +119,10 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     return values
 
 
+def is_path(data: Any) -> bool:
+    return isinstance(data, str) and data not in ("sample", "mnist", "audiomnist") and not data.startswith("tfds:")
+
+
 def read_toml(path: Path) -> dict[str, Any]:
     """A settings file, in which paths are relative to the file."""
     try:
@@ -133,8 +136,7 @@ def read_toml(path: Path) -> dict[str, Any]:
             return {inner: anchored("data" if key == "arms" else inner, item) for inner, item in value.items()}
         if isinstance(value, list):
             return [anchored(key, item) for item in value]
-        is_path = key in ("data", "behaviour") and isinstance(value, str)
-        if is_path and value not in _NAMED_DATA and not value.startswith("tfds:"):
+        if key in ("data", "behaviour") and is_path(value):
             return str(path.parent.resolve() / Path(value).expanduser())
         return value
 

@@ -48,14 +48,14 @@ class Study:
             if name not in {*RunSettings.model_fields, *_OWN_SETTINGS}:
                 raise unknown("setting", name, {*RunSettings.model_fields, *_OWN_SETTINGS})
         own = {name: self.base.pop(name, default) for name, default in _OWN_SETTINGS.items()}
-        self.seeds, self.methods = _distinct("seeds", own["seeds"]), _distinct("methods", own["methods"])
+        self.seeds, self.methods = distinct("seeds", own["seeds"]), distinct("methods", own["methods"])
         for method in self.methods:
             check_choice("method", method, METHODS)
         self.behaviour, self.title, self.conditions = own["behaviour"], own["title"], own["conditions"]
         tables = [own["grid"], self.conditions]
         if not all(isinstance(table, Mapping) for table in [*tables, *dict.values(self.conditions or {})]):
             raise UserError("grid is a table of lists, and conditions a table of tables of settings.")
-        self.grid = {key: _distinct(f"grid.{key}", values) for key, values in flattened(own["grid"]).items()}
+        self.grid = {key: distinct(f"grid.{key}", values) for key, values in flattened(own["grid"]).items()}
         varied = [*self.grid, *(key for changes in self.conditions.values() for key in changes)]
         if {"seed", "method"} & set(varied):
             raise UserError("Vary seed and method with the study's seeds = [...] and methods = [...].")
@@ -122,7 +122,7 @@ class Study:
         return people
 
 
-def _distinct(name: str, values: Any) -> list[Any]:
+def distinct(name: str, values: Any) -> list[Any]:
     if isinstance(values, str | Mapping) or not hasattr(values, "__len__") or not len(values):
         raise UserError(f"{name} must be a list with at least one entry. Received: {values!r}.")
     if len(values) > MAX_RUNS:
@@ -161,12 +161,12 @@ def summarise_study(root: Path) -> pd.DataFrame:
 def audits(subject: Any, changes: Mapping[str, Any]) -> dict[str, Audit]:
     """The audit of each task in a run's or a study's settings, by a description of it."""
     settings = {name: value for name, value in nested(changes, starting_point(subject)).items() if name not in ("seed", "method")}
-    distinct: dict[Any, Cell] = {}
+    tasks: dict[Any, Cell] = {}
     for cell in Study({**settings, "seeds": [0], "methods": ["prl"]}).cells:
-        distinct.setdefault(task_key(cell.settings), cell)
+        tasks.setdefault(task_key(cell.settings), cell)
     found = {}
-    for cell in distinct.values():
+    for cell in tasks.values():
         task = make_task(cell.settings)
-        labels = [f"{key} = {value}" for key, value in cell.labels.items() if key != "method" and len(distinct) > 1]
+        labels = [f"{key} = {value}" for key, value in cell.labels.items() if key != "method" and len(tasks) > 1]
         found[", ".join([f"{task.name} on {task.source.name}", *labels])] = audit(task)
     return found

@@ -1,0 +1,84 @@
+"""The report of a search."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from prl_keras.core import files
+from prl_keras.report.frame import Section, cell, seed_names, settings_section, write_page
+from prl_keras.report.style import GREY, PALETTE, caption, panels, save_figure, styled
+
+
+def front(trials: pd.DataFrame) -> pd.DataFrame:
+    """The trials that no other beats in both bias and error, from the lowest error up."""
+    ordered = trials.sort_values(["error_all", "bias"], ascending=[True, False])
+    return ordered[ordered["bias"] > ordered["bias"].cummax().shift(fill_value=-1)]
+
+
+def _front_figure(trials: pd.DataFrame, best: str) -> Figure:
+    figure, axes = panels(width=5, height=3.3)
+    ax, frontier, chosen = axes[0, 0], front(trials), trials[trials["trial"] == best]
+    ax.plot(trials["error_all"], trials["bias"], "o", color=GREY, label="trial (mean of its seeds)")
+    ax.step(frontier["error_all"], frontier["bias"], "o-", where="post", color=PALETTE[0], label="front")
+    ax.plot(chosen["error_all"], chosen["bias"], "o", markersize=11, fillstyle="none", color="black", label="best")
+    for _, row in frontier.iterrows():
+        ax.annotate(row["trial"], (row["error_all"], row["bias"]), (4, -9), textcoords="offset points", fontsize=7)
+    ax.set(xlabel="validation error over all levels", ylabel="validation bias", ylim=(0, 1.05))
+    ax.legend()
+    return figure
+
+
+def _effect_figure(trials: pd.DataFrame, name: str, objective: str) -> Figure:
+    figure, axes = panels(width=3, height=2.3)
+    ax, values = axes[0, 0], np.sort(trials[name].unique())
+    few = len(values) <= 8 or not pd.api.types.is_numeric_dtype(trials[name])
+    x = trials[name].map({value: index for index, value in enumerate(values)}) if few else trials[name]
+    for column in trials.filter(regex="^score_seed_"):
+        ax.plot(x, trials[column], ".", color=GREY, alpha=0.6)
+    if few:
+        ax.plot(trials["score"].groupby(x).mean(), "o-", color=PALETTE[0])
+        ax.set_xticks(range(len(values)), [cell(value)[:16] for value in values])
+    ax.set(xlabel=name, ylabel=f"score ({objective})")
+    return figure
+
+
+@styled()
+def write_search_page(folder: Path, config: Mapping[str, Any]) -> None:
+    result, everything = files.read_json(folder / "result.json"), files.read_table(folder / "trials.csv", text=("trial",))
+    done = everything[everything["status"] == "finished"]
+    trials = done[done["epochs"] == done["epochs"].max()]
+    scale = (
+        f"{result['data']}: {result['n_train']:,} training and {result['n_validation']:,} validation stimuli; "
+        f"{len(everything)} trials of up to {int(done['epochs'].max())} epochs; {seed_names(config['settings']['seeds'])}."
+    )
+    setting = ", ".join(f"{name} = {cell(value)}" for name, value in result["settings"].items())
+    tested = ", ".join(f"{name.replace('_', ' ')} {cell(value)}" for name, value in result["test"].items())
+    finding = [
+        f"By the objective {result['objective']}, the best of {len(everything)} trials has {setting}. It scores {result['score']:.3g}.",
+        f"Trained on all the training data with one seed, its test results are: {tested}. The best of many scores "
+        "flatters, so confirm it with a study on fresh seeds.",
+    ]
+    if len(done) < len(everything):
+        finding.append(f"{len(everything) - len(done)} of the trials failed; the table gives the causes.")
+    sections, shown = [], ["trial", *result["dimensions"], "k", "epochs", "score", "bias", "error_all"]
+    shown = [column for column in shown if column in trials]
+    if "bias" in trials:
+        figure = caption(_front_figure(trials, result["trial"]), scale)
+        save_figure(figure, folder / "front")
+        text = "No other trial has both a higher bias and a lower error than one on the front."
+        sections.append(Section("Bias against overall error", text, {"trade-off front": figure}, front(trials)[shown]))
+    varied = [name for name in result["dimensions"] if trials[name].nunique() > 1]
+    effects = {name: caption(_effect_figure(trials, name, result["objective"]), scale) for name in varied}
+    text = "Dots are seeds, and the line is the mean. The other settings vary too, so these are trends and not controlled effects."
+    ranked = everything.sort_values("score", ascending=result["direction"] == "min")
+    sections += [
+        Section("Each setting's effect", text, effects),
+        Section("All trials", table=ranked[[*shown, *ranked.filter(regex="^score_seed_|^failure$")]]),
+        Section("The best run", links={"Its report": "best/report.html"}),
+        settings_section(config),
+    ]
+    write_page(folder / "report.html", f"Search on {result['task']}", scale, finding, sections)

@@ -1,0 +1,152 @@
+"""A whole search: the trials, their table, and the best setting's run."""
+
+import contextlib
+import functools
+import io
+import os
+import re
+import socket
+import threading
+import uuid
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import keras_tuner
+
+from prl_keras.core import files
+from prl_keras.core.errors import UserError, check_choice, check_number, unknown
+from prl_keras.studies.executors import progress_bar, run_locally
+from prl_keras.studies.folder import RESULT, RunFolder
+from prl_keras.studies.outcome import data_facts
+from prl_keras.studies.settings import Count, RunSettings, Seed, Settings, nested, starting_point
+from prl_keras.tuning.hypermodel import HyperModel
+from prl_keras.tuning.results import conclude, ended_trials
+from prl_keras.tuning.tuners import make_tuner
+
+
+class SearchSettings(Settings):
+    """A search. `run` holds the settings that all its trials share."""
+
+    kind: ClassVar[str] = "search"
+
+    run: dict[str, Any] = {}
+    space: dict[str, Any] = {}
+    objective: Any = "balanced"
+    tuner: Literal["random", "grid", "bayesian", "hyperband"] = "random"
+    trials: Count = 20
+    seeds: list[Seed] = [0, 1]
+    seed: Seed = 0
+
+    @classmethod
+    def identity_of(cls, described: Any) -> dict[str, Any]:
+        shared = {name: value for name, value in described["run"].items() if name != "data"}
+        # More trials continue a search.
+        return {**super().identity_of({**described, "trials": 20}), "run": shared}
+
+    def hypermodel(self) -> HyperModel:
+        return HyperModel(self.run, self.space, self.objective, self.seeds)
+
+
+def search(
+    subject: Any = None,
+    *,
+    out: str | Path,
+    jobs: int = 1,
+    role: str | None = None,
+    address: str | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> dict[str, Any] | None:
+    """Search, run the best setting on the test split, and return what is in `best.json`.
+
+    Called again, it resumes; with more `trials`, it goes on.
+
+    Args:
+        subject: An experiment's name, a TOML file, a dict of settings, or a `Task`.
+        out: The search's folder.
+        jobs: Trials at a time. More than one starts KerasTuner's chief and workers on loopback.
+        role: "chief" or "worker", for a search across machines that share `out`. A worker returns None.
+        address: HOST:PORT of the chief. Its port has no authentication.
+        progress: Show a progress bar.
+        **settings: `space`, `objective` and `seeds` as for `HyperModel`; `tuner` (random, grid, bayesian or
+            hyperband), `trials` and the tuner's `seed`; and any settings of a run.
+    """
+    values, root = nested(settings, starting_point(subject)), Path(out)
+    own = set(SearchSettings.model_fields) - {"run"}
+    for name in set(values) - own - set(RunSettings.model_fields):
+        raise unknown("setting", name, {*own, *RunSettings.model_fields})
+    plan = SearchSettings.parse({**{name: values.pop(name) for name in own & set(values)}, "run": values})
+    check_number("jobs", jobs, 1, 1024, whole=True)
+    if role is not None or address is not None:
+        check_choice("role", role, ("chief", "worker"))
+        if not re.fullmatch(r".+:\d{1,5}", address or "") or jobs > 1:
+            raise UserError(f"A role needs the chief's address as HOST:PORT, and no jobs. Received: address={address!r}.")
+    hypermodel = plan.hypermodel()
+    folder = RunFolder(root, plan, data_facts(hypermodel.task))
+    if role == "worker":
+        folder.check()
+        _play(plan, root, f"worker-{uuid.uuid4().hex[:8]}", address, hypermodel)
+        return None
+    hypermodel.build(keras_tuner.HyperParameters())
+    with folder.open():
+        if not folder.finished or files.read_json(root / RESULT)["trials_asked"] < plan.trials:
+            with _trial_progress(root, plan.trials, progress):
+                if jobs > 1:
+                    _on_loopback(plan, root, jobs)
+                else:
+                    _play(plan, root, role, address, hypermodel)
+            folder.finish({**conclude(root, hypermodel, progress), "trials_asked": plan.trials})
+            files.remove(root / "report.html")
+        folder.conclude()
+    return files.read_json(root / "best.json")
+
+
+def _play(
+    plan: SearchSettings, root: Path, name: str | None, address: str | None, hypermodel: HyperModel | None = None, progress: Any = None
+) -> None:
+    """Be the chief, a worker, or (without a name) the whole search. KerasTuner reads roles from the environment."""
+    host, _, port = (address or "").rpartition(":")
+    role = {"KERASTUNER_TUNER_ID": name, "KERASTUNER_ORACLE_IP": host, "KERASTUNER_ORACLE_PORT": port} if name else {}
+    before = dict(os.environ)
+    os.environ.update({**role, "no_grpc_proxy": host} if name else {})
+    try:
+        # KerasTuner prints as it goes, and a failed trial's traceback too; the causes are in trials.csv.
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            make_tuner(plan.tuner, hypermodel or plan.hypermodel(), plan.trials, plan.seed, root).search()
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+def _on_loopback(plan: SearchSettings, root: Path, jobs: int) -> None:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    names = ["chief", *(f"worker-{index}" for index in range(jobs))]
+    roles = [functools.partial(_play, plan, root.resolve(), name, address) for name in names]
+    with contextlib.closing(run_locally(roles, len(roles), lambda *_: None)) as outcomes:
+        for ended, (index, failure) in enumerate(outcomes, 1):
+            if failure:
+                raise UserError(f"The search's {names[index]} stopped: {failure} Repeat the command to resume.")
+            if index == 0 or ended == jobs:  # the chief would idle for a while after its last worker
+                return
+
+
+@contextlib.contextmanager
+def _trial_progress(root: Path, trials: int, show: bool) -> Iterator[None]:
+    """Count the trials on disk, whichever process ended them."""
+    over = threading.Event()
+    with progress_bar("trials", trials, show) as bar:
+
+        def watch() -> None:
+            while not over.wait(1):
+                bar(ended_trials(root))
+
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            yield
+            bar(trials)
+        finally:
+            over.set()

@@ -1,0 +1,54 @@
+"""KerasTuner's tuners, set up so that they resume."""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+import keras_tuner
+
+from prl_keras.core.errors import UserError
+from prl_keras.tuning.hypermodel import HyperModel
+
+PROJECT = "tuner"
+
+
+class GridSearch(keras_tuner.GridSearch):
+    """KerasTuner's grid search, which by itself forgets the order of its trials when it is reloaded."""
+
+    def reload(self) -> None:
+        super().reload()
+        oracle = self.oracle
+
+        def order(a: str, b: str) -> int:
+            return oracle._compare(*(oracle.trials[name].hyperparameters.values for name in (a, b)))
+
+        for name in sorted(oracle.start_order, key=functools.cmp_to_key(order)):
+            oracle._ordered_ids.insert(name)
+        oracle._populate_next = list(oracle.start_order)
+
+
+def make_tuner(name: str, hypermodel: HyperModel, trials: int, seed: int, directory: Path) -> keras_tuner.Tuner:
+    options: dict[str, Any] = {
+        "objective": hypermodel.objective,
+        "seed": seed + 1,  # KerasTuner takes 0 for "no seed"
+        "directory": str(directory),
+        "project_name": PROJECT,
+        "overwrite": False,  # True would let any worker delete the folder
+        "max_consecutive_failed_trials": trials + 1,
+    }
+    if name == "hyperband":
+        if hypermodel.space.base.epochs < 3:
+            raise UserError("Hyperband needs 3 epochs or more, to have short and long trials.")
+        tuner = keras_tuner.Hyperband(hypermodel, max_epochs=hypermodel.space.base.epochs, **options)
+        if hasattr(tuner.oracle, "trials"):  # a worker's oracle is only a client of the chief's
+            tuner.oracle.max_trials = trials
+    else:
+        kind = {"random": keras_tuner.RandomSearch, "grid": GridSearch, "bayesian": keras_tuner.BayesianOptimization}[name]
+        # By default the first 3 × dimensions trials are random, which can be the whole of a small search.
+        extra = {"num_initial_points": max(2, min(trials // 3, 12))} if name == "bayesian" else {}
+        tuner = kind(hypermodel, max_trials=trials, **extra, **options)
+    if hasattr(tuner.oracle, "trials"):
+        # The oracle saves a trial as ongoing even when it has just ended.
+        tuner.oracle._retry_queue = [trial for trial in dict.fromkeys(tuner.oracle._retry_queue) if trial not in tuner.oracle.end_order]
+        tuner.oracle.verbose = 0
+    return tuner
