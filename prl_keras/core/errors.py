@@ -15,7 +15,7 @@ def unknown(what: str, name: object, known: Iterable[str]) -> UserError:
     """The error for a name that isn't among `known`, with the nearest one that is."""
     options = sorted(known)
     nearest = difflib.get_close_matches(str(name), options, n=1, cutoff=0.5)
-    hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(options)}."
+    hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(options[:40])}{', ...' * (len(options) > 40)}."
     return UserError(f"Unknown {what} {name!r}. {hint}")
 
 

@@ -101,19 +101,22 @@ class Explorer:
         """Train on random batches of the whole buffer, and return the mean loss."""
         buffer, rng = self.buffer, self._rng(2)
         self._learner.reset_metrics()
-        for rows in rng.integers(len(buffer), size=(steps, batch_size)).reshape(-1, math.gcd(steps, 20), batch_size):
+        # A network for vectors takes less time for a step than for the call. Convolutions are slow in a loop.
+        together = math.gcd(steps, 20) if len(self.world.shape) == 1 else 1
+        for rows in rng.integers(len(buffer), size=(steps // together, together, batch_size)):
             self._steps(tf.constant(buffer[rows]))
         self.model.steps_done.assign(self._learner.steps_done)
         return float(self._learner.get_metrics_result()["loss"])
 
     def _train_on(self, batches: tf.Tensor) -> None:
-        """Several steps in one call: a small network's step takes less time than the call."""
-
         def step(index: tf.Tensor) -> list[tf.Tensor]:
             self._learner.train_step(tf.gather(batches, index))
             return [index + 1]
 
-        tf.while_loop(lambda index: index < batches.shape[0], step, [0])
+        if batches.shape[0] == 1:
+            step(0)
+        else:
+            tf.while_loop(lambda index: index < batches.shape[0], step, [0])
 
     def experience(self) -> np.ndarray:
         """The buffer, or of a large one an even sample."""

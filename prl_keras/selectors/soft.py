@@ -97,7 +97,7 @@ class Proportional(Selector):
 
     def call(self, scores: tf.Tensor, draw: Draw) -> tf.Tensor:
         usable = scores > -math.inf
-        scores = tf.clip_by_value(scores, -1e38, 1e38)
+        scores = tf.clip_by_value(scores, -1e37, 1e37)
         if self.ranks:
             p = 1 / tf.cast(1 + tf.searchsorted(tf.sort(-scores), -scores), tf.float32)
         else:

@@ -5,6 +5,7 @@ import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -87,7 +88,7 @@ def of_level(values: Sequence[float], level: tf.Tensor, like: tf.Tensor) -> tf.T
     return per_sample(tf.gather(np.array(values, np.float32), level), like)
 
 
-@register
+@keras.saving.register_keras_serializable("prl", "ManipulationFunction")  # a priority has this name too
 class Function(Manipulation):
     """Any function `f(stimuli, value)` or `f(stimuli, value, seed)`, in NumPy or TensorFlow.
 

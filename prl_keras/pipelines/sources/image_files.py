@@ -65,7 +65,8 @@ def image_shape(size: int | Sequence[int], colour: bool) -> tuple[int, int, int]
 def _read(file: Path, shape: tuple[int, int, int]) -> np.ndarray:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about metadata, and a size that is refused just below
-        with Image.open(file, formats=["PNG", "JPEG", "BMP", "TIFF", "WEBP"]) as image:
+        # Given a path, Pillow maps a raw TIFF into memory, and then garbles one that needs turning.
+        with file.open("rb") as stream, Image.open(stream, formats=["PNG", "JPEG", "BMP", "TIFF", "WEBP"]) as image:
             if image.width * image.height > MAX_FILE_PIXELS:
                 raise UserError(f"it has more than the limit of {MAX_FILE_PIXELS // 10**6} megapixels")
             return fit_pixels(_pixels(ImageOps.exif_transpose(image)), shape)

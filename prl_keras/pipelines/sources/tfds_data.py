@@ -19,22 +19,20 @@ __all__ = ["tfds"]
 def prepared_builder(name: str, data_dir: str | Path | None, local_route: str) -> Any:
     """The TFDS builder of that name, with its data on disk: downloaded and prepared, if it wasn't."""
     import tensorflow_datasets
-    from tensorflow_datasets.core.utils import gcs_utils
 
     from prl_keras.pipelines.sources import audiomnist_builder  # noqa: F401  (importing registers it)
 
-    # Otherwise TFDS asks a cloud bucket about every builder, even one whose data is already here.
-    was_disabled, gcs_utils._is_gcs_disabled = gcs_utils._is_gcs_disabled, True
     try:
         builder = tensorflow_datasets.builder(name, data_dir=data_dir)
         builder.download_and_prepare(
             download_config=tensorflow_datasets.download.DownloadConfig(try_download_gcs=False)
         )
+    except tensorflow_datasets.core.registered.DatasetNotFoundError:
+        known = tensorflow_datasets.list_builders(with_community_datasets=False)
+        raise UserError(f"{unknown('TFDS data set', name, known)} {local_route}") from None
     except Exception as error:  # network, checksum and registry errors share no base class
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
         raise UserError(f"TensorFlow Datasets could not provide {name!r} ({cause}). {local_route}") from error
-    finally:
-        gcs_utils._is_gcs_disabled = was_disabled
     return builder
 
 

@@ -1,0 +1,59 @@
+import functools
+import http.server
+import os
+import tempfile
+import threading
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import prl_keras as prl
+
+_scratch = tempfile.TemporaryDirectory()
+os.environ.update(
+    NO_GCE_CHECK="true",
+    MPLBACKEND="agg",
+    PRL_CACHE=f"{_scratch.name}/cache",
+    TFDS_DATA_DIR=f"{_scratch.name}/tfds",
+    TF_XLA_FLAGS=f"--tf_xla_persistent_cache_directory={_scratch.name}/xla",
+    no_proxy="127.0.0.1",
+)
+prl.configure(threads=1)
+
+import tensorflow as tf  # noqa: E402
+
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
+settings.register_profile(
+    "quick", derandomize=True, database=None, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+def pytest_unconfigure():
+    _scratch.cleanup()
+
+
+@pytest.fixture
+def real_data():
+    if "PRL_TEST_DATA" not in os.environ:
+        pytest.skip("PRL_TEST_DATA doesn't name a folder with mnist/ and fsdd/")
+    return Path(os.environ["PRL_TEST_DATA"])
+
+
+@pytest.fixture
+def served(tmp_path):
+    """A folder, and the loopback address at which it is served."""
+
+    class Quiet(http.server.SimpleHTTPRequestHandler):
+        def log_message(self, *args):
+            pass
+
+    folder = tmp_path / "served"
+    folder.mkdir()
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Quiet, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield folder, f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
