@@ -124,7 +124,7 @@ class Prioritized(Configured, keras.Model):
 
     def _choose(self, record: Record, batch: Batch) -> tf.Tensor:
         """The weights of the global batch."""
-        record = record.map(devices.gather)
+        record = record.map(lambda values: devices.gather(tf.stop_gradient(values)))
         self.priority.calibrate(record)
         weights = self.selector(self.priority(record), self.draw_seed, self.steps_done, self._binding.batch_size)
         if "weight" in batch.columns:
@@ -140,7 +140,7 @@ class Prioritized(Configured, keras.Model):
         weighted = tf.reduce_sum(own * tf.where(own == 0, 0.0, record.loss))
         shared = list(record.batch_losses)
         if hasattr(self.model, "batch_loss"):
-            shared.append(self.model.batch_loss(record.map(devices.gather_with_gradient), weights))
+            shared.append(self.model.batch_loss(record.map(devices.gather), weights))
         return tf.math.divide_no_nan(weighted, tf.reduce_sum(weights)) + sum(shared) / devices.count()
 
     def train_step(self, data: Any) -> dict[str, tf.Tensor]:

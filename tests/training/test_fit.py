@@ -148,6 +148,12 @@ def test_a_classifier_learns_a_tasks_labels():
     assert prl.analysis.preference(model, task).measure == "loss"
 
 
+@pytest.fixture(scope="module")
+def strategy():
+    """One for all tests: the collective operations of two strategies in one process clash."""
+    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+
+
 @pytest.mark.parametrize(
     "parts",
     [
@@ -155,11 +161,11 @@ def test_a_classifier_learns_a_tasks_labels():
         lambda: (prl.models.GroupedAutoencoder((8, 8, 2), 2, 2, 3), prl.priorities.BatchDistance(), prl.selectors.AdaptiveThreshold(0.5)),
     ],
 )
-def test_two_devices_match_one(parts):
+def test_two_devices_match_one(parts, strategy):
     # Batches of 13, 13, 13 and 1: uneven halves, and at the end an empty one.
     task = prl.Task(prl.sources.arrays(images(50)), prl.manipulations.Disparity([0, 1, 2]), 0)
     models, histories = [], []
-    for scope in (contextlib.nullcontext(), tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope()):
+    for scope in (contextlib.nullcontext(), strategy.scope()):
         with scope:
             models.append(prl.Prioritized(*parts()))
             models[-1].compile(keras.optimizers.SGD(1e-3, momentum=0.5), jit_compile=False)
