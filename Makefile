@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs
+.PHONY: demo test lint docs wheel
 
 demo: .venv/installed
 	$(BIN)/prl demo --out runs/demo
@@ -17,6 +17,9 @@ lint: .venv/installed-dev
 
 docs: .venv/installed-dev
 	$(BIN)/mkdocs build --strict --quiet
+
+wheel: .venv/installed
+	.ci/wheel
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "prl_keras needs Python 3.11 or newer.")'

@@ -1,6 +1,6 @@
 """Where one run spends its time, and its peak memory.
 
-    python benchmarks/run_phases.py --data MNIST --epochs 30
+python benchmarks/run_phases.py --data MNIST --epochs 30
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Time and peak memory for folders of pictures of growing size.
 
-    python benchmarks/scaling.py 10000 100000
+python benchmarks/scaling.py 10000 100000
 """
 
 import argparse
@@ -53,7 +53,9 @@ def main():
             folder.mkdir()
             for index in range(count):
                 Image.fromarray(rng.integers(256, size=(32, 32), dtype=np.uint8)).save(folder / f"{index}.png")
-            subprocess.run([sys.executable, __file__, "--measure", folder], env={**os.environ, "PRL_CACHE": scratch}, check=True)
+            subprocess.run(
+                [sys.executable, __file__, "--measure", folder], env={**os.environ, "PRL_CACHE": scratch}, check=True
+            )
 
 
 if __name__ == "__main__":

@@ -32,8 +32,12 @@ def step_flops(network, batch):
     """Of the layers' matrix products: once forward and twice back, less the first layer's input gradient."""
     stages = [*network.down, *network.up]
     positions = [stage.size.num_elements() for stage in network.down]
-    convolutions = [n * s.convolution.kernel.numpy().size for n, s in zip(positions + positions[::-1], stages, strict=True)]
-    dense = [layer.kernel.numpy().size for layer in (network.to_hidden, network.to_code, network.from_code, network.to_maps)]
+    convolutions = [
+        n * s.convolution.kernel.numpy().size for n, s in zip(positions + positions[::-1], stages, strict=True)
+    ]
+    dense = [
+        layer.kernel.numpy().size for layer in (network.to_hidden, network.to_code, network.from_code, network.to_maps)
+    ]
     return 2 * batch * (3 * sum(convolutions + dense) - convolutions[0])
 
 
@@ -74,7 +78,9 @@ def measure(case, stock, options):
         times.append(time.perf_counter())
         model.stop_training = len(times) > WARM_UP + options.steps
 
-    model.fit(task.train(), epochs=10**4, verbose=0, callbacks=[keras.callbacks.LambdaCallback(on_train_batch_end=tick)])
+    model.fit(
+        task.train(), epochs=10**4, verbose=0, callbacks=[keras.callbacks.LambdaCallback(on_train_batch_end=tick)]
+    )
     seconds = (times[-1] - times[WARM_UP]) / options.steps
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     flops = step_flops(network, 250) / 3 + step_flops(network, 50) if winners_only else step_flops(network, 250)
@@ -108,7 +114,10 @@ def main():
     if options.measure:
         return measure(options.measure[0], options.measure[1] == "stock", options)
 
-    print("| case | ms per step (range) | stock Keras | ratio | outside | ratio | first step (s) | peak (MB) | share of matrix rate |")
+    print(
+        "| case | ms per step (range) | stock Keras | ratio | outside | ratio | "
+        "first step (s) | peak (MB) | share of matrix rate |"
+    )
     print("|---" * 9 + "|")
     for case in options.cases:
         experiment, threads, _ = CASES[case]

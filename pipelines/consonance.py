@@ -30,8 +30,9 @@ if __name__ == "__main__":
     # The paper's 28 bands can't tell neighbouring partials apart.
     front_end = prl.Spectrogram(bands=96, fft_size=512, hop=280)
     intervals = prl.manipulations.Interval([5, 6, 7, 11])
-    task = prl.Task(tones(), intervals, expected=[5, 7], spectrogram=front_end, name="consonance")
+    small = {"filters": 8, "hidden": 128}
+    task = prl.Task(tones(), intervals, [5, 7], spectrogram=front_end, architecture=small, name="consonance")
     print(prl.analysis.audit(task))
-    settings = {"epochs": 80, "methods": ["prl", "uniform", "untrained"], "model.filters": 8, "model.hidden": 128}
-    study = prl.Study(task, **{"seeds": [20, 21, 22, 23, 24], **settings, **parse_assignments(sys.argv[2:])})
+    settings = {"epochs": 80, "methods": ["prl", "uniform", "untrained"], "seeds": [20, 21, 22, 23, 24]}
+    study = prl.Study(task, **{**settings, **parse_assignments(sys.argv[2:])})
     print(study.run(sys.argv[1]).groupby("method")[["bias", "priority_bias"]].mean())

@@ -1,6 +1,6 @@
 """Run a study on a SLURM cluster, through Dask. The folders must be on a file system that all nodes share.
 
-    python pipelines/dask_slurm.py pipelines/controls.toml runs/controls
+python pipelines/dask_slurm.py pipelines/controls.toml runs/controls
 """
 
 import sys

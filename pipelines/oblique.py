@@ -37,8 +37,9 @@ def patches(per_tile=60):
 
 if __name__ == "__main__":
     prl.configure(threads=1)
-    task = prl.Task(patches(), prl.manipulations.Rotate([0, 45, 90, 135]), expected=[0, 90], name="oblique effect")
+    turns, small = prl.manipulations.Rotate([0, 45, 90, 135]), {"filters": 8, "hidden": 128}
+    task = prl.Task(patches(), turns, expected=[0, 90], architecture=small, name="oblique effect")
     print(prl.analysis.audit(task))
-    settings = {"epochs": 20, "methods": ["prl", "uniform", "untrained"], "model.filters": 8, "model.hidden": 128}
-    study = prl.Study(task, **{"seeds": [20, 21, 22, 23, 24], **settings, **parse_assignments(sys.argv[2:])})
+    settings = {"epochs": 20, "methods": ["prl", "uniform", "untrained"], "seeds": [20, 21, 22, 23, 24]}
+    study = prl.Study(task, **{**settings, **parse_assignments(sys.argv[2:])})
     print(study.run(sys.argv[1]).groupby("method")[["bias", "priority_bias"]].mean())

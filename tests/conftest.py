@@ -57,3 +57,32 @@ def served(tmp_path):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield folder, f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
+
+
+@pytest.fixture
+def in_this_process(monkeypatch):
+    """Do a study's or a search's jobs here, one at a time, since a fresh process takes seconds to start."""
+    from prl_keras.studies import executors
+
+    turn = threading.Lock()
+
+    def do(job, progress, *_):
+        try:
+            with turn:
+                executors.cloudpickle.loads(job)(progress=progress)
+        except prl.UserError as error:
+            return str(error)
+
+    monkeypatch.setattr(executors, "in_own_process", do)
+
+
+@pytest.fixture
+def miniature(monkeypatch, tmp_path, in_this_process):
+    """Whatever runs gets little data and a model that compiles at once, and writes to a scratch folder."""
+    from prl_keras.pipelines.sources import bundled, lookup
+
+    for name in ("sample_digits", "sample_vowels"):
+        small = getattr(bundled, name)().limited(250, 60)
+        monkeypatch.setattr(lookup, name, lambda small=small: small)
+    monkeypatch.setattr(prl.Task, "network", {"name": "LinearAutoencoder"})
+    monkeypatch.chdir(tmp_path)

@@ -1,6 +1,6 @@
 """One of KerasTuner's own tuners, on a task and an objective of your own.
 
-    python tuning/stock_tuner.py runs/stock-tuner [key=value ...]
+python tuning/stock_tuner.py runs/stock-tuner [key=value ...]
 """
 
 import sys

@@ -19,7 +19,9 @@ _NEGLIGIBLE = 1 / 20
 def _checked(codes: Any, factors: Any) -> tuple[np.ndarray, np.ndarray]:
     codes, factors = np.asarray(codes, float), np.asarray(factors, float)
     if codes.ndim != 2 or factors.ndim != 2 or len(codes) != len(factors) or factors.shape[1] < 2:
-        raise UserError(f"Expected codes (N, units) and factors (N, 2 or more). Received: {codes.shape}, {factors.shape}.")
+        raise UserError(
+            f"Expected codes (N, units) and factors (N, 2 or more). Received: {codes.shape}, {factors.shape}."
+        )
     if not (np.isfinite(codes).all() and np.isfinite(factors).all() and np.ptp(factors, axis=0).all()):
         raise UserError("Codes and factors must be finite, and every factor must vary.")
     return codes, factors
@@ -90,7 +92,9 @@ def dci(codes: Any, factors: Any, seed: int = 0) -> DCI:
     codes, factors = _checked(codes, factors)
     test, train = np.split(np.random.default_rng(seed).permutation(len(codes)), [len(codes) // 5])
     models = [
-        GradientBoostingRegressor(n_estimators=40, learning_rate=0.2, random_state=seed).fit(codes[train], factor[train])
+        GradientBoostingRegressor(n_estimators=40, learning_rate=0.2, random_state=seed).fit(
+            codes[train], factor[train]
+        )
         for factor in factors.T
     ]
     importance = np.column_stack([model.feature_importances_ for model in models])
@@ -114,7 +118,8 @@ def traversals(model: Any, stimuli: Any, steps: int = 7, group_size: int = 1) ->
     model = getattr(model, "model", model)
     codes = np.asarray(model.encode(np.asarray(stimuli, np.float32)))
     groups = codes.shape[1] // group_size
-    path = np.linspace(*np.percentile(codes, [1, 99], axis=0), steps)
+    low, high = np.percentile(codes, [1, 99], axis=0)
+    path = np.linspace(low, high, steps)
     moving = np.arange(codes.shape[1]) // group_size == np.arange(groups)[:, None, None]
     decoded = np.asarray(model.decode(np.where(moving, path, codes[0]).reshape(groups * steps, -1).astype(np.float32)))
     return decoded.reshape(groups, steps, *decoded.shape[1:])

@@ -31,8 +31,7 @@ class Observer:
         self.reader: Reader = getattr(model, "reader", None) or Reader(model)
         self.priority = getattr(model, "priority", None) if priority is None else as_priority(priority)
         self.measure = "error"
-        compiles = all(layer.supports_jit for layer in all_layers(model)) and getattr(model, "compiled", False)
-        jit = model.jit_compile if compiles else not getattr(model, "compiled", False)
+        jit = model.jit_compile if model.compiled else all(layer.supports_jit for layer in all_layers(model))
         self._observe = tf.function(self._fields, jit_compile=bool(jit), autograph=False)
 
     def _fields(self, x: tf.Tensor, seeds: tf.Tensor, labels: tf.Tensor | None) -> dict[str, tf.Tensor]:

@@ -138,7 +138,9 @@ def preference(model: keras.Model, task: Task, *, limit: int | None = None, prio
     return observe_preference(Observer(model, priority), task, limit)[0]
 
 
-def observe_preference(observer: Observer, task: Task, limit: int | None = None) -> tuple[Preference, dict[str, np.ndarray]]:
+def observe_preference(
+    observer: Observer, task: Task, limit: int | None = None
+) -> tuple[Preference, dict[str, np.ndarray]]:
     """The preference, and the observer's fields from which it came."""
     split = task.source.test
     rows = split.spread(limit)

@@ -49,7 +49,9 @@ def observe_probes(observer: Observer, task: Task, seed: int) -> Probes:
 
     def codes(split: Split, rows: np.ndarray, variants: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         labels = np.asarray(split.labels)[rows]
-        found = observer.show(task, split, rows, labels if task.has_categories else rng.choice(shown, len(rows)), variants)
+        found = observer.show(
+            task, split, rows, labels if task.has_categories else rng.choice(shown, len(rows)), variants
+        )
         if "code" not in found:
             raise UserError("A probe needs a model with a code. Pass Prioritized(..., code='name of a layer').")
         return found["code"].astype(float), labels
@@ -59,7 +61,9 @@ def observe_probes(observer: Observer, task: Task, seed: int) -> Probes:
     rows = task.source.test.spread(MAX_STIMULI)
     test = codes(task.source.test, np.tile(rows, task.variants), np.arange(task.variants).repeat(len(rows)))
     weights = adam_probe(*train, len(task.source.classes), rng)
-    return Probes(float(np.mean((test[0] @ weights[:-1] + weights[-1]).argmax(1) == test[1])), converged_probe(train, test))
+    return Probes(
+        float(np.mean((test[0] @ weights[:-1] + weights[-1]).argmax(1) == test[1])), converged_probe(train, test)
+    )
 
 
 def adam_probe(codes: np.ndarray, labels: np.ndarray, classes: int, rng: np.random.Generator) -> np.ndarray:

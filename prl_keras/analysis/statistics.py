@@ -67,7 +67,9 @@ def estimate(values: Any) -> Estimate:
     spread = float(values.std(ddof=1))
     error = spread / math.sqrt(len(values))
     reach = float(stats.t.ppf(0.975, len(values) - 1)) * error
-    return Estimate(mean, mean - reach, mean + reach, error, mean / spread if spread else math.nan, tuple(values.tolist()))
+    return Estimate(
+        mean, mean - reach, mean + reach, error, mean / spread if spread else math.nan, tuple(values.tolist())
+    )
 
 
 def wilson(share: float, count: float) -> tuple[float, float]:
@@ -84,7 +86,9 @@ def paired(table: pd.DataFrame, measure: str, treatment: str, control: str, colu
 
 
 def _differences(table: pd.DataFrame, measure: str, treatment: str, control: str, column: str) -> pd.Series:
-    ours, theirs = (table[table[column] == name].set_index("seed")[measure].astype(float) for name in (treatment, control))
+    ours, theirs = (
+        table[table[column] == name].set_index("seed")[measure].astype(float) for name in (treatment, control)
+    )
     if not (ours.index.is_unique and theirs.index.is_unique):
         raise UserError("A seed has several rows for one method. Compare one setting at a time.")
     return (ours - theirs).dropna()

@@ -16,7 +16,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-Subject = Annotated[str, Argument(metavar="EXPERIMENT|FILE.toml", help="disparity, symmetry, itd, onset, or a settings file.")]
+Subject = Annotated[
+    str, Argument(metavar="EXPERIMENT|FILE.toml", help="disparity, symmetry, itd, onset, or a settings file.")
+]
 Folder = Annotated[Path, Argument(metavar="DIR", help="A folder that prl wrote.")]
 
 
@@ -44,7 +46,9 @@ def _run_study(subject: Any, settings: dict[str, Any], out: Path, **how: Any) ->
 def demo(out: Out = Path("runs/demo"), seed: Seed = None, jobs: Jobs = None, set_: Set = None) -> None:
     """Train PRL beside its uniform control on the bundled digits."""
     settings = {"epochs": 25, "methods": ["prl", "uniform"], "seeds": [seed or 0], **changes(set_)}
-    table = _run_study("disparity", {"title": "Does compression make a learner prefer zero disparity?", **settings}, out, jobs=jobs)
+    table = _run_study(
+        "disparity", {"title": "Does compression make a learner prefer zero disparity?", **settings}, out, jobs=jobs
+    )
     for method, bias in table.groupby("method")["bias"].mean().items():
         typer.echo(f"{method}: {bias:.0%} of the test digits are reconstructed best at zero disparity")
 
@@ -112,7 +116,9 @@ def reproduce(
     quick: Annotated[bool, Option("--quick", help="Tiny runs on the bundled data, to see that it works.")] = False,
     data: Annotated[str | None, Option(metavar="SRC", help="The digits; mnist by default.")] = None,
     audio: Annotated[str | None, Option(metavar="SRC", help="The recordings; audiomnist by default.")] = None,
-    shapes: Annotated[str | None, Option(metavar="SRC", help="tfds:shapes3d or 3dshapes.h5; else rendered scenes.")] = None,
+    shapes: Annotated[
+        str | None, Option(metavar="SRC", help="tfds:shapes3d or 3dshapes.h5; else rendered scenes.")
+    ] = None,
     seeds: Annotated[int | None, Option(metavar="N", min=1, help="How many seeds, counted from 20.")] = None,
     epochs: Epochs = None,
     jobs: Jobs = None,
@@ -158,7 +164,9 @@ def tune(
 
 @app.command(epilog="Example: prl explore synthetic --agent novelty --out runs/bandit")
 def explore(
-    subject: Annotated[str, Argument(metavar="WORLD|EXPERIMENT|FILE.toml", help="synthetic, shapes, or as for prl run.")],
+    subject: Annotated[
+        str, Argument(metavar="WORLD|EXPERIMENT|FILE.toml", help="synthetic, shapes, or as for prl run.")
+    ],
     out: Out,
     agent: Annotated[str | None, Option(help="novelty (the default), random, or fixed with --set arm=NAME.")] = None,
     data: Data = None,
@@ -200,7 +208,8 @@ def report(folder: Folder) -> None:
 
 @app.command(epilog="Example: prl export runs/k25 --out exported")
 def export(
-    folder: Folder, out: Annotated[Path | None, Option(metavar="DIR", help="By default savedmodel/ in the folder.")] = None
+    folder: Folder,
+    out: Annotated[Path | None, Option(metavar="DIR", help="By default savedmodel/ in the folder.")] = None,
 ) -> None:
     """Write a run's SavedModel again."""
     configure()

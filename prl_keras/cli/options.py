@@ -8,13 +8,17 @@ from typer import Option
 Out = Annotated[Path, Option("--out", metavar="DIR", help="The folder for the results.")]
 Data = Annotated[
     str | None,
-    Option("--data", metavar="SRC", help="sample (the default), mnist, audiomnist, tfds:NAME, a folder, or an array file."),
+    Option(
+        "--data", metavar="SRC", help="sample (the default), mnist, audiomnist, tfds:NAME, a folder, or an array file."
+    ),
 ]
 Epochs = Annotated[int | None, Option("--epochs", metavar="N", help="Epochs of training.")]
 Seed = Annotated[int | None, Option("--seed", metavar="S", help="Fixes weights, order and levels; 0 by default.")]
 Threads = Annotated[int | None, Option("--threads", metavar="T", help="Threads; by default all cores.")]
 Jobs = Annotated[int | None, Option("--jobs", metavar="N", min=1, help="Runs at a time, each on one core.")]
-Scheduler = Annotated[str | None, Option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
+Scheduler = Annotated[
+    str | None, Option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any other setting; may be repeated.")]
 
 
@@ -22,4 +26,7 @@ def changes(assignments: list[str] | None, **options: Any) -> dict[str, Any]:
     """The settings that the command line gives."""
     from prl_keras.studies.settings import parse_assignments
 
-    return {**parse_assignments(assignments or []), **{name: value for name, value in options.items() if value is not None}}
+    return {
+        **parse_assignments(assignments or []),
+        **{name: value for name, value in options.items() if value is not None},
+    }

@@ -89,6 +89,7 @@ def serialize(value: Any) -> Any:
 
 
 def _subclasses(base: type) -> Iterator[type]:
+    cls: type
     for cls in base.__subclasses__():
         yield cls
         yield from _subclasses(cls)
@@ -98,8 +99,7 @@ def call_checked(make: Callable[..., T], arguments: Mapping[str, Any], **default
     """Call `make` with arguments from a file, and with those `defaults` that it takes."""
     parameters = {
         name: parameter
-        for name, parameter in inspect.signature(make.__init__ if isinstance(make, type) else make)  # type: ignore[misc]
-        .parameters.items()
+        for name, parameter in inspect.signature(make.__init__ if isinstance(make, type) else make).parameters.items()  # type: ignore[misc]
         if name != "self" and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
     }
     for name in arguments:
@@ -129,6 +129,9 @@ def build_part(base: type[T], spec: str | Mapping[str, Any], **defaults: Any) ->
             return value
         return build_part(schedule, value) if value["name"] in schedules else build_part(base, value, **defaults)
 
-    name = arguments.pop("name", None)
+    name = str(arguments.pop("name", None))
     check_choice(base.__name__.lower(), name, parts)
-    return call_checked(parts[name], {key: resolve(value) for key, value in arguments.items()}, **defaults)
+    try:
+        return call_checked(parts[name], {key: resolve(value) for key, value in arguments.items()}, **defaults)
+    except TypeError as error:
+        raise UserError(f"A setting of {name} has the wrong type ({error}). Received: {arguments}.") from error

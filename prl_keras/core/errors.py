@@ -15,7 +15,8 @@ def unknown(what: str, name: object, known: Iterable[str]) -> UserError:
     """The error for a name that isn't among `known`, with the nearest one that is."""
     options = sorted(known)
     nearest = difflib.get_close_matches(str(name), options, n=1, cutoff=0.5)
-    hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(options[:40])}{', ...' * (len(options) > 40)}."
+    listed = ", ".join(options[:40]) + ", ..." * (len(options) > 40)
+    hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {listed}." if options else "There are none."
     return UserError(f"Unknown {what} {name!r}. {hint}")
 
 
@@ -25,9 +26,7 @@ def check_choice(what: str, name: object, known: Iterable[str]) -> None:
         raise unknown(what, name, options)
 
 
-def check_number(
-    name: str, value: Any, low: float = -math.inf, high: float = math.inf, *, whole: bool = False
-) -> None:
+def check_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf, *, whole: bool = False) -> None:
     kind = numbers.Integral if whole else numbers.Real
     is_number = isinstance(value, kind) and not isinstance(value, bool) and math.isfinite(value)
     if not (is_number and low <= value <= high):

@@ -105,7 +105,5 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 
 def read_table(path: Path, text: tuple[str, ...] = ()) -> pd.DataFrame:
     """A table that `write_table` wrote. Columns named in `text` stay text even if they look like numbers."""
-    table = pd.read_csv(
-        path, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=[""]
-    )
+    table = pd.read_csv(path, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=[""])
     return _map_text(table, _from_text)

@@ -47,9 +47,7 @@ def read_rows(path: Path, required: Sequence[str], optional: Sequence[str] = ())
             raise UserError(f"{path}, line {reader.line_num}: {error}.") from error
         if header:
             return rows
-    raise UserError(
-        f"{path} needs a header with the columns {', '.join(required)}. It begins: {text[:60].strip()!r}."
-    )
+    raise UserError(f"{path} needs a header with the columns {', '.join(required)}. It begins: {text[:60].strip()!r}.")
 
 
 def _pick(header: list[str], cells: list[str], names: list[str], where: str) -> dict[str, str]:

@@ -44,7 +44,11 @@ class MLPGenerator:
         rng = np.random.default_rng([seed, 2, 0, 0])
         self.name = f"synthetic world with {factors} factors"
         self.names = tuple(f"factor {index + 1}" for index in range(factors))
-        self.first, self.bias, self.second = rng.normal(size=(factors, 50)), rng.normal(size=50), rng.normal(size=(50, 50))
+        self.first, self.bias, self.second = (
+            rng.normal(size=(factors, 50)),
+            rng.normal(size=50),
+            rng.normal(size=(50, 50)),
+        )
         self.fingerprint = hashlib.sha256(self.first.tobytes() + self.second.tobytes()).hexdigest()[:32]
         outputs = self._raw(rng.random((10_000, factors)))
         self.mean, self.scale = outputs.mean(0), (outputs - outputs.mean(0)).std()

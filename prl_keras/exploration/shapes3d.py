@@ -33,7 +33,11 @@ class Shapes3D(SceneFactors):
         columns = [np.unique(column, return_inverse=True) for column in labels.T]
         self.counts = tuple(len(values) for values, _ in columns)
         positions = np.ravel_multi_index([indices for _, indices in columns], self.counts)
-        if len(np.unique(positions)) != len(labels) or len(labels) != math.prod(self.counts) or len(set(self.counts[:3])) > 1:
+        if (
+            len(np.unique(positions)) != len(labels)
+            or len(labels) != math.prod(self.counts)
+            or len(set(self.counts[:3])) > 1
+        ):
             raise UserError(f"{data} must hold each combination of its six factors once, and as many of each hue.")
         self.rows = np.argsort(positions)
 
@@ -43,8 +47,14 @@ class Shapes3D(SceneFactors):
                     yield np.rint(part.reshape(-1, size, 64 // size, size, 64 // size, 3).mean((2, 4), np.float32))
 
         state = path.stat()
-        self.store = cached(str(path.resolve()), (state.st_size, state.st_mtime_ns, state.st_ctime_ns), self.shape, np.uint8, shrunk)
-        self.name = f"3D Shapes, {size}×{size}" if len(labels) == 480_000 else f"{path.name} ({len(labels):,} scenes), {size}×{size}"
+        self.store = cached(
+            str(path.resolve()), (state.st_size, state.st_mtime_ns, state.st_ctime_ns), self.shape, np.uint8, shrunk
+        )
+        self.name = (
+            f"3D Shapes, {size}×{size}"
+            if len(labels) == 480_000
+            else f"{path.name} ({len(labels):,} scenes), {size}×{size}"
+        )
         digest = hashlib.sha256(repr(self.counts).encode())
         for start in range(0, len(self.rows), 1000):
             digest.update(self.store[self.rows[start : start + 1000]].data)

@@ -21,9 +21,7 @@ __all__ = ["ConvAutoencoder"]
 class _Stage(keras.layers.Layer):
     """A 3×3 convolution of stride 2 or its transpose, padded as in PyTorch; then batch norm and ReLU."""
 
-    def __init__(
-        self, convolution: keras.Layer, pad: Size, size: Size, normalized: bool = True, **kwargs: Any
-    ) -> None:
+    def __init__(self, convolution: keras.Layer, pad: Size, size: Size, normalized: bool = True, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.convolution = convolution
         self.transposed = isinstance(convolution, keras.layers.Conv2DTranspose)

@@ -52,7 +52,10 @@ def _one_loss(loss: Any, target: Any, output: tf.Tensor, sample_weight: tf.Tenso
     target, output = tf.cast(target, tf.float32), tf.cast(output, tf.float32)
     if isinstance(loss, str) and loss in ("crossentropy", "ce"):
         raise UserError(f"Name the loss in full, such as 'categorical_crossentropy'. Received: loss={loss!r}.")
-    loss = keras.losses.get(loss)
+    try:
+        loss = keras.losses.get(loss)
+    except ValueError as error:
+        raise UserError(f"Keras knows no such loss. Received: loss={loss!r}.") from error
     if isinstance(loss, keras.losses.Loss):
         values = loss.call(target, output)
     else:

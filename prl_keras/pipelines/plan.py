@@ -70,7 +70,9 @@ class Plan:
             yield batch
 
     def dataset(self) -> tf.data.Dataset:
-        dataset = self.task.dataset(self.task.source.train, self.batches, self.steps, self.in_step, self.yoke is not None)
+        dataset = self.task.dataset(
+            self.task.source.train, self.batches, self.steps, self.in_step, self.yoke is not None
+        )
         dataset.prl_plan = self
         return dataset
 

@@ -62,7 +62,8 @@ class Task:
         is_function = manipulation is not None and not isinstance(manipulation, Manipulation)
         if is_function != (levels is not None):
             raise UserError("Pass levels=[...] if the manipulation is a plain function, and only then.")
-        self.manipulation: Any = Function(manipulation, levels) if is_function else manipulation  # type: ignore[arg-type]
+        given: Any = manipulation
+        self.manipulation: Any = given if levels is None else Function(given, levels)
         self.source, self.spectrogram = source, spectrogram or Spectrogram()
         self.levels: tuple[str, ...] = source.classes if manipulation is None else self.manipulation.levels
         self.variants: int = 1 if manipulation is None else self.manipulation.variants
@@ -151,7 +152,9 @@ class Task:
             file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115  (the DiskArray closes it)
             for start in range(0, len(split) * each, 64):
                 cells = np.arange(start, min(start + 64, len(split) * each))
-                file.write(self.present(split, cells // each, cells % each // self.variants, cells % self.variants).data)
+                file.write(
+                    self.present(split, cells // each, cells % each // self.variants, cells % self.variants).data
+                )
             tables[split] = DiskArray(file, self.shape, np.float32)
         return True
 
@@ -176,7 +179,9 @@ class Task:
 
         columns = ["level", "seed", "step", *["label"] * (split.labels is not None)]
         signature = {name: tf.TensorSpec((None,), tf.int32) for name in columns}
-        signature["stimuli" if ready else "originals"] = tf.TensorSpec((None, *(self.shape if ready else self.source.shape)))
+        signature["stimuli" if ready else "originals"] = tf.TensorSpec(
+            (None, *(self.shape if ready else self.source.shape))
+        )
         if yoked:
             signature["weight"] = tf.TensorSpec((None,))
         dataset = tf.data.Dataset.from_generator(batches, output_signature=signature)

@@ -118,9 +118,6 @@ class SimilarityNovelty(Priority):
         count = tf.reduce_sum(counts)
         claims = self.mixture * k / self._familiarity(k)[..., None]
         target = tf.math.divide_no_nan(tf.reduce_sum(counts[:, None, None] * claims, 0), count)
-        if self.rate is None:
-            step = count / (self.seen + count + k.shape[2])
-        else:
-            step = 1 - (1 - self.rate) ** count
+        step = count / (self.seen + count + k.shape[2]) if self.rate is None else 1 - (1 - self.rate) ** count
         self.mixture.assign(self.mixture + step * (target - self.mixture))
         self.seen.assign(self.seen + count)

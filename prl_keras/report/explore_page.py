@@ -32,7 +32,8 @@ def _choices(history: pd.DataFrame, result: Result, scale: str) -> Section:
     axes[0, 0].set_ylabel("share of the pulls")
     values = [rounds[f"value_{arm}"].iloc[-1] for arm in arms]
     table = pd.DataFrame({"arm": arms, "share of the pulls": result["share_by_arm"].values(), "mean reward": values})
-    text = f"The reward is {result['reward']}, {'standardised over the buffer' if result['standardised'] else 'in its own units'}."
+    units = "standardised over the buffer" if result["standardised"] else "in its own units"
+    text = f"The reward is {result['reward']}, {units}."
     return Section("What the agent chose", text, {"arms over time": caption(figure, scale)}, table)
 
 
@@ -53,7 +54,11 @@ def _code(folder: Path, history: pd.DataFrame, result: Result, scale: str) -> Se
         plots.picture_grid(axes[0, 0], rows, [f"latent {index + 1}" for index in range(len(rows))])
         axes[0, 0].set_title("each latent moved through its range")
         figures["traversals"] = caption(figure, scale)
-    scores = {"MIR": "mir", "MIG": "mig", **{f"DCI {name}": f"dci_{name}" for name in ("disentanglement", "completeness", "informativeness")}}
+    scores = {
+        "MIR": "mir",
+        "MIG": "mig",
+        **{f"DCI {name}": f"dci_{name}" for name in ("disentanglement", "completeness", "informativeness")},
+    }
     table = pd.DataFrame([(name, result[key]) for name, key in scores.items()], columns=["score", "value"])
     return Section("How the code is organised", "Measured on fresh disentangled samples.", figures, table)
 
@@ -61,10 +66,13 @@ def _code(folder: Path, history: pd.DataFrame, result: Result, scale: str) -> Se
 @styled()
 def write_explore_page(folder: Path, config: Mapping[str, Any]) -> None:
     result, history = files.read_json(folder / "result.json"), files.read_table(folder / "history.csv")
-    scale = f"{result['data']}; {result['pulls']:,} pulls, {result['steps']:,} steps; seed {config['settings']['seed']}."
+    scale = (
+        f"{result['data']}; {result['pulls']:,} pulls, {result['steps']:,} steps; seed {config['settings']['seed']}."
+    )
     shares = result["share_by_arm"]
     favourite = max(shares, key=shares.get)
-    headline = f"The agent took {shares[favourite]:.0%} of its samples from the arm {favourite} (chance {1 / len(shares):.0%})."
+    headline = f"The agent took {shares[favourite]:.0%} of its samples from the arm {favourite}"
+    headline += f" (chance {1 / len(shares):.0%})."
     if "mir" in result:
         headline += f" Its code has a mutual information ratio of {result['mir']:.2f}, where 1 is fully disentangled."
     finding = [headline, "One run is not a finding: compare it with the random agent over five seeds or more."]
@@ -74,7 +82,11 @@ def write_explore_page(folder: Path, config: Mapping[str, Any]) -> None:
         sections.append(_code(folder, history, result, scale))
     if "levels" in result:
         finding.insert(1, preference_finding(result)[0])
-        sections += [level_section(result, "bandit", scale), example_section(folder, result, scale), audit_section(result)]
+        sections += [
+            level_section(result, "bandit", scale),
+            example_section(folder, result, scale),
+            audit_section(result),
+        ]
     elif (stimuli := files.read_arrays(folder / "examples.npz")["stimuli"]).ndim == 5:
         figure, axes = panels(width=5.5, height=0.6 * len(stimuli) + 0.2)
         plots.picture_grid(axes[0, 0], stimuli, list(shares))

@@ -23,7 +23,9 @@ def _band(ax: Axes, rows: pd.DataFrame, x: str, y: str, name: str) -> None:
     """The mean over seeds, with its standard error."""
     by_x, colour = rows.dropna(subset=y).groupby(x)[y], _COLOURS.get(name, GREY)
     ax.plot(by_x.mean(), "o-", color=colour, label=name, markersize=2.5)
-    ax.fill_between(by_x.mean().index, by_x.mean() - by_x.sem(), by_x.mean() + by_x.sem(), color=colour, alpha=0.25, lw=0)
+    ax.fill_between(
+        by_x.mean().index, by_x.mean() - by_x.sem(), by_x.mean() + by_x.sem(), color=colour, alpha=0.25, lw=0
+    )
 
 
 def information(table: pd.DataFrame) -> Figure:
@@ -37,7 +39,10 @@ def information(table: pd.DataFrame) -> Figure:
 
 
 def rewards(table: pd.DataFrame) -> Figure:
-    """Means over 1,000 samples, at three factors if there is a choice. Faint lines are seeds; bars and bands are standard errors."""
+    """Means over 1,000 samples, at three factors if there is a choice.
+
+    Faint lines are seeds; bars and bands are standard errors.
+    """
     kinds = table.groupby("components", sort=False)
     figure, axes = panels(1, len(kinds) + ("factors" in table), 2.75, 2.6)
     for ax, (name, rows) in zip(axes[0], kinds, strict=False):
@@ -61,7 +66,9 @@ def bandit(table: pd.DataFrame) -> Figure:
     for place, (name, rows) in enumerate(table.groupby("condition", sort=False)):
         _band(axes[0, 0], rows, "round", "share_disentangled", name)
         _band(axes[0, 1], rows, "round", "mir", name)
-        plots.seed_dots(axes[0, 2], place, rows.groupby("seed")["mir"].last(), {"color": _COLOURS.get(name, GREY), "marker": "o"})
+        plots.seed_dots(
+            axes[0, 2], place, rows.groupby("seed")["mir"].last(), {"color": _COLOURS.get(name, GREY), "marker": "o"}
+        )
     plots.chance_line(axes[0, 0], 0.5, label="_none")
     for ax, label in zip(axes[0], ("share of the disentangled arm", "MIR", "final MIR"), strict=True):
         ax.set(ylabel=label, ylim=(0, 1.02))
@@ -72,14 +79,17 @@ def bandit(table: pd.DataFrame) -> Figure:
 
 
 def active_passive(table: pd.DataFrame) -> Figure:
-    """In each row, all learners train on equally many samples. Dots and faint lines are seeds; dashed lines are chance."""
+    """A row's learners train on equally many samples. Dots and faint lines are seeds; dashed lines are chance."""
     settings = table.groupby(["world", "priority"], sort=False)
     figure, axes = panels(len(settings), 3, 3, 2.05)
     for row, ((world, priority), rows) in zip(axes, settings, strict=True):
         levels, runs = list(rows["level"].unique()), rows.drop_duplicates(["method", "seed"])
         rows = rows.assign(place=rows["level"].map(levels.index))
         has_mir = runs["mir"].notna().all()
-        curves = {0: ("chosen", "share of the training"), **({} if has_mir else {2: ("votes", "share of the votes by error")})}
+        curves = {
+            0: ("chosen", "share of the training"),
+            **({} if has_mir else {2: ("votes", "share of the votes by error")}),
+        }
         for index, (column, label) in curves.items():
             for method, part in rows.groupby("method", sort=False):
                 plots.seed_lines(row[index], part, "place", column, method)

@@ -40,7 +40,9 @@ def tuning_curve(result: "Preference", ax: Axes | None = None, **style: Any) -> 
 def level_axis(ax: Axes, levels: Sequence[str], expected: Sequence[str] = (), label: str = "level") -> None:
     crowded = len(levels) * max(map(len, levels)) > 36
     names = [name if len(name) <= 24 else f"{name[:23]}…" for name in levels]
-    ax.set_xticks(range(len(levels)), names, rotation=40 * crowded, ha="right" if crowded else "center", rotation_mode="anchor")
+    ax.set_xticks(
+        range(len(levels)), names, rotation=40 * crowded, ha="right" if crowded else "center", rotation_mode="anchor"
+    )
     ax.set_xlabel(f"{label} (shaded: expected)" if expected else label)
     for level in expected:
         ax.axvspan(levels.index(level) - 0.35, levels.index(level) + 0.35, color="#EDEDED", zorder=0, lw=0)
@@ -57,7 +59,9 @@ def seed_lines(ax: Axes, table: pd.DataFrame, x: str, y: str, method: str, **sty
     style = {**method_style(method), **style}
     for _, rows in table.groupby("seed"):
         rows = rows.sort_values(x)
-        ax.plot(rows[x], rows[y], color=style["color"], linewidth=0.6, alpha=0.35, linestyle=style.get("linestyle", "-"))
+        ax.plot(
+            rows[x], rows[y], color=style["color"], linewidth=0.6, alpha=0.35, linestyle=style.get("linestyle", "-")
+        )
     mean = table.groupby(x)[y].mean()
     ax.plot(mean.index, mean, **{**style, "marker": style["marker"] if len(mean) <= 13 else None})
 

@@ -63,7 +63,9 @@ def sweeps(table: pd.DataFrame) -> Figure:
         for ax, (column, label) in zip(row, measures.items(), strict=True):
             for method, part in rows.groupby("method", sort=False):
                 constant = (part.groupby("seed")["error_all"].nunique() == 1).all()
-                plots.seed_lines(ax, part, "place", column, method, **({"linestyle": "--", "marker": None} if constant else {}))
+                plots.seed_lines(
+                    ax, part, "place", column, method, **({"linestyle": "--", "marker": None} if constant else {})
+                )
             ax.set_xticks(range(len(values)), ticks)
             ax.set(xlabel=_SWEEPS[name], ylabel=label, ylim=(0, 1.02 if column == "bias" else None))
         plots.chance_line(row[2], rows["chance"].iloc[0])
@@ -97,7 +99,11 @@ def learning_curves(table: pd.DataFrame) -> Figure:
     """Faint lines are seeds. Test curves are measured on up to 500 of the test stimuli."""
     experiments = table.groupby("experiment", sort=False)
     figure, axes = panels(len(experiments), 3, 3.1, 2.0)
-    measures = {"loss": "training loss", "test_error": "test error, all levels", "test_error_expected": "test error, expected level"}
+    measures = {
+        "loss": "training loss",
+        "test_error": "test error, all levels",
+        "test_error_expected": "test error, expected level",
+    }
     for row, (name, rows) in zip(axes, experiments, strict=True):
         row[0].set_title(name.replace("itd", "ITD"), loc="left", weight="bold")
         for ax, (column, label) in zip(row, measures.items(), strict=True):
@@ -156,7 +162,9 @@ def stability(table: pd.DataFrame) -> Figure:
 def priorities(table: pd.DataFrame) -> Figure:
     """Dots are seeds, and bars 95% intervals. Each control is a uniform run of the same model and seed."""
     names = list(table["priority"].unique())
-    colours = dict(zip(table["family"].unique(), (PALETTE[0], PALETTE[6], PALETTE[2], PALETTE[3], PALETTE[4]), strict=False))
+    colours = dict(
+        zip(table["family"].unique(), (PALETTE[0], PALETTE[6], PALETTE[2], PALETTE[3], PALETTE[4]), strict=False)
+    )
     figure, axes = panels(1, 2, 4.3, 0.3 * len(names) + 0.8, sharey=True)
     for place, name in enumerate(names):
         rows = table[table["priority"] == name]

@@ -36,28 +36,34 @@ def preference_finding(result: Result) -> list[str]:
         low, high = result["interval"]
         claim = f"For {result['bias']:.1%} of the test stimuli, the {measure} is lowest at {expected_name(result)}"
         if not result["paired"]:
-            claim = f"Of the fifth of the test stimuli with the lowest {measure}, {result['bias']:.1%} are of {expected_name(result)}"
+            claim = f"Of the fifth of the test stimuli with the lowest {measure}, "
+            claim += f"{result['bias']:.1%} are of {expected_name(result)}"
         headline = f"{claim} (95% interval over stimuli {low:.1%} to {high:.1%}; chance {result['chance']:.0%})."
     caution = (
         "One run is not a finding: some levels are easier for any learner, and seeds differ. Compare it with "
         "its paired controls over several seeds, as a study does."
     )
     if result.get("untrained_bias") is not None:
-        caution = f"Before training, the bias was {result['untrained_bias']:.0%} (on {result['n_monitored']} of the stimuli). {caution}"
+        before = f"{result['untrained_bias']:.0%} (on {result['n_monitored']} of the stimuli)"
+        caution = f"Before training, the bias was {before}. {caution}"
     return [headline, caution]
 
 
 def audit_section(result: Result) -> Section:
     findings = result["audit"]["findings"]
     text = "Measured on the stimuli alone." + ("" if findings else " The audit found nothing notable.")
-    return Section("What else differs between the levels", text, points=findings, table=pd.DataFrame(result["audit"]["levels"]))
+    return Section(
+        "What else differs between the levels", text, points=findings, table=pd.DataFrame(result["audit"]["levels"])
+    )
 
 
 def example_section(folder: Path, result: Result, scale: str, heading: str = "Stimuli and reconstructions") -> Section:
     examples = files.read_arrays(folder / "examples.npz")
     figure = caption(plots.example_figure(examples, result["levels"], result["sound"]), scale)
-    text = "One row for each level." + " The two channels are red and cyan, so the picture is grey where they agree." * (
-        examples["stimuli"].shape[-1] == 2
+    text = (
+        "One row for each level."
+        + " The two channels are red and cyan, so the picture is grey where they agree."
+        * (examples["stimuli"].shape[-1] == 2)
     )
     return Section(heading, text, {heading: figure})
 
@@ -101,7 +107,9 @@ def _training_section(history: pd.DataFrame, result: Result, scale: str) -> Sect
     axes[0, 0].set(ylabel=f"loss or {result['measure']}", ylim=(0, None))
     axes[0, 0].legend()
     text = f"The test curves are measured on {result['n_monitored']} of the test stimuli."
-    return Section("Who won over time", text, {"winners": caption(winners, scale), "learning curves": caption(curves, scale)})
+    return Section(
+        "Who won over time", text, {"winners": caption(winners, scale), "learning curves": caption(curves, scale)}
+    )
 
 
 @styled()

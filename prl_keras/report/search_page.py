@@ -48,17 +48,22 @@ def _effect_figure(trials: pd.DataFrame, name: str, objective: str) -> Figure:
 
 @styled()
 def write_search_page(folder: Path, config: Mapping[str, Any]) -> None:
-    result, everything = files.read_json(folder / "result.json"), files.read_table(folder / "trials.csv", text=("trial",))
+    result, everything = (
+        files.read_json(folder / "result.json"),
+        files.read_table(folder / "trials.csv", text=("trial",)),
+    )
     done = everything[everything["status"] == "finished"]
     trials = done[done["epochs"] == done["epochs"].max()]
     scale = (
         f"{result['data']}: {result['n_train']:,} training and {result['n_validation']:,} validation stimuli; "
-        f"{len(everything)} trials of up to {int(done['epochs'].max())} epochs; {seed_names(config['settings']['seeds'])}."
+        f"{len(everything)} trials of up to {int(done['epochs'].max())} epochs; "
+        f"{seed_names(config['settings']['seeds'])}."
     )
     setting = ", ".join(f"{name} = {cell(value)}" for name, value in result["settings"].items())
     tested = ", ".join(f"{name.replace('_', ' ')} {cell(value)}" for name, value in result["test"].items())
     finding = [
-        f"By the objective {result['objective']}, the best of {len(everything)} trials has {setting}. It scores {result['score']:.3g}.",
+        f"By the objective {result['objective']}, the best of {len(everything)} trials has {setting}. "
+        f"It scores {result['score']:.3g}.",
         f"Trained on all the training data with one seed, its test results are: {tested}. The best of many scores "
         "flatters, so confirm it with a study on fresh seeds.",
     ]
@@ -73,7 +78,7 @@ def write_search_page(folder: Path, config: Mapping[str, Any]) -> None:
         sections.append(Section("Bias against overall error", text, {"trade-off front": figure}, front(trials)[shown]))
     varied = [name for name in result["dimensions"] if trials[name].nunique() > 1]
     effects = {name: caption(_effect_figure(trials, name, result["objective"]), scale) for name in varied}
-    text = "Dots are seeds, and the line is the mean. The other settings vary too, so these are trends and not controlled effects."
+    text = "Dots are seeds, and the line is the mean. Other settings vary too, so these are trends, not causes."
     ranked = everything.sort_values("score", ascending=result["direction"] == "min")
     sections += [
         Section("Each setting's effect", text, effects),

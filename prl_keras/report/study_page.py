@@ -40,11 +40,14 @@ def _finding(rows: pd.DataFrame, result: Result) -> str:
     means = both.groupby("method")["bias"].mean()
     expected, seeds = expected_name(result), len(gap.values)
     if seeds < 2:
-        lead = f"In this one seed, PRL prefers {expected} {'more' if gap.mean > 0 else 'no more'} than its {control} control does"
+        amount = "more" if gap.mean > 0 else "no more"
+        lead = f"In this one seed, PRL prefers {expected} {amount} than its {control} control does"
     elif HOLDS in (gap.above(), gap.below()):
         lead = f"PRL prefers {expected} {'more' if gap.mean > 0 else 'less'} than its {control} control does"
     else:
-        lead = f"With {seeds} seeds, it is undecided whether PRL prefers {expected} more than its {control} control does"
+        lead = (
+            f"With {seeds} seeds, it is undecided whether PRL prefers {expected} more than its {control} control does"
+        )
     return (
         f"{lead}: its bias is {means['prl']:.2f} against {means[control]:.2f}. The difference is {_difference(gap)} "
         f"by {result['measure']}, and {_difference(own)} by the learner's own priority."
@@ -53,7 +56,11 @@ def _finding(rows: pd.DataFrame, result: Result) -> str:
 
 def _figures(rows: pd.DataFrame, result: Result, scale: str) -> dict[str, Figure]:
     figures = {}
-    measures = {"bias": f"bias by {result['measure']}", "priority_bias": "bias by priority", "agreement": "agreement with people (ρ)"}
+    measures = {
+        "bias": f"bias by {result['measure']}",
+        "priority_bias": "bias by priority",
+        "agreement": "agreement with people (ρ)",
+    }
     for column, label in measures.items():
         if column in rows and rows[column].notna().any():
             figure, axes = panels(width=4.2, height=2.6)
@@ -61,7 +68,11 @@ def _figures(rows: pd.DataFrame, result: Result, scale: str) -> dict[str, Figure
             plots.chance_line(axes[0, 0], 0 if column == "agreement" else result["chance"])
             axes[0, 0].set(ylabel=label, ylim=(-1 if column == "agreement" else 0, 1))
             figures[label] = caption(figure, f"{scale} Dots are seeds; the dashed line is chance.")
-    profiles = {"error_at_": f"mean test {result['measure']}", "share_at_": f"share of the votes by {result['measure']}", "won_at_": "share of the winners in training"}
+    profiles = {
+        "error_at_": f"mean test {result['measure']}",
+        "share_at_": f"share of the votes by {result['measure']}",
+        "won_at_": "share of the winners in training",
+    }
     for prefix, label in profiles.items():
         # The untrained network's error would flatten every other curve.
         drawn = rows if prefix == "share_at_" else rows[rows["method"] != "untrained"]
@@ -104,10 +115,19 @@ def _over_time(root: Path, rows: pd.DataFrame, result: Result, scale: str) -> di
 
 
 def _means(rows: pd.DataFrame) -> pd.DataFrame:
-    names = {"bias": "bias", "priority_bias": "bias by priority", "agreement": "agreement with people", "error_all": "error, all levels", "probe_accuracy_converged": "converged probe"}
+    names = {
+        "bias": "bias",
+        "priority_bias": "bias by priority",
+        "agreement": "agreement with people",
+        "error_all": "error, all levels",
+        "probe_accuracy_converged": "converged probe",
+    }
     present = {column: name for column, name in names.items() if column in rows and rows[column].notna().any()}
     return pd.DataFrame(
-        {"method": method_name(method), **{name: str(estimate(part[column].dropna())) for column, name in present.items()}}
+        {
+            "method": method_name(method),
+            **{name: str(estimate(part[column].dropna())) for column, name in present.items()},
+        }
         for method, part in rows.groupby("method", sort=False)
     )
 
@@ -122,7 +142,9 @@ def write_study_page(root: Path, config: Mapping[str, Any]) -> None:
         if index == _SETTINGS_DRAWN:
             sections.append(Section("The other settings", "They are in the tables below."))
             break
-        run = root / "runs" / rows.sort_values("method", key=lambda method: method != "prl", kind="stable")["run"].iloc[0]
+        run = (
+            root / "runs" / rows.sort_values("method", key=lambda method: method != "prl", kind="stable")["run"].iloc[0]
+        )
         result = files.read_json(run / "result.json")
         name = ", ".join(f"{key} = {value}" for key, value in labels.items())
         step = ", winners-only step" * result["winners_only"]
@@ -140,13 +162,24 @@ def write_study_page(root: Path, config: Mapping[str, Any]) -> None:
 
     counts = table["status"].value_counts()
     if len(done) < len(table):
-        finding.append(f"Incomplete: of {len(table)} runs, {counts.get('failed', 0)} failed and {counts.get('pending', 0)} are pending.")
+        finding.append(
+            f"Incomplete: of {len(table)} runs, {counts.get('failed', 0)} failed "
+            f"and {counts.get('pending', 0)} are pending."
+        )
     if counts.get("failed"):
-        sections.insert(0, Section("Runs that failed", table=table.loc[table["status"] == "failed", [*keys, "method", "seed", "failure"]]))
+        sections.insert(
+            0,
+            Section(
+                "Runs that failed", table=table.loc[table["status"] == "failed", [*keys, "method", "seed", "failure"]]
+            ),
+        )
     comparisons = files.read_table(root / "comparisons.csv", text=tuple(keys))
     text = "PRL minus each control, with the seed as the unit. Intervals are 95%, and not corrected for their number."
     sections.append(Section("All paired differences", text, table=comparisons.head(2000), folded=True))
-    links = {", ".join(f"{key} = {row[key]}" for key in [*keys, "method", "seed"]): f"runs/{row['run']}/report.html" for _, row in done.iterrows()}
+    links = {
+        ", ".join(f"{key} = {row[key]}" for key in [*keys, "method", "seed"]): f"runs/{row['run']}/report.html"
+        for _, row in done.iterrows()
+    }
     sections += [Section("Each run's report", links=links, folded=True), settings_section(config)]
     title = config["title"] or f"Study of {', '.join(done['task'].unique()) if len(done) else 'nothing yet'}"
     write_page(root / "report.html", title, " ".join(dict.fromkeys(scales)), finding, sections)

@@ -73,7 +73,9 @@ def styled() -> Iterator[None]:
             fonts.setLevel(level)
 
 
-def panels(rows: int = 1, columns: int = 1, width: float = 3.3, height: float = 2.5, **options: Any) -> tuple[Figure, Any]:
+def panels(
+    rows: int = 1, columns: int = 1, width: float = 3.3, height: float = 2.5, **options: Any
+) -> tuple[Figure, Any]:
     """A figure and its (rows, columns) axes; sizes are inches for each panel."""
     figure = Figure((width * columns, height * rows), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **options)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import keras
 import tensorflow as tf
@@ -14,7 +14,7 @@ from prl_keras.core.tensors import nan_last
 
 __all__ = ["Draw", "Full", "Selector", "Shuffled", "WeightFunction", "as_selector"]
 
-Scheduled = float | keras.optimizers.schedules.LearningRateSchedule
+Scheduled: TypeAlias = float | keras.optimizers.schedules.LearningRateSchedule
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ import tensorflow as tf
 
 from prl_keras.core import randomness, tensors
 from prl_keras.core.component import register
-from prl_keras.core.errors import check_number
 from prl_keras.selectors.base import Draw, Scheduled, Selector, check_scheduled
 
 __all__ = ["ConstantEntropy", "Proportional", "Softmax"]

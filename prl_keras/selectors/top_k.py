@@ -51,8 +51,7 @@ class TopK(Selector):
         k = round(float(self.k(0))) if callable(self.k) else self.k
         if k > batch_size:
             raise UserError(
-                f"k must be between 1 and the batch size ({batch_size}). Received: k={k}. "
-                "Lower k or raise batch_size."
+                f"k must be between 1 and the batch size ({batch_size}). Received: k={k}. Lower k or raise batch_size."
             )
 
     def winners(self, count: Any, batch_size: int | None) -> Any:

@@ -15,6 +15,7 @@ from prl_keras.models import Representation
 from prl_keras.pipelines import sources
 from prl_keras.pipelines.manipulations import Manipulation
 from prl_keras.pipelines.schedule import Stage
+from prl_keras.pipelines.sources.sound_files import RATE
 from prl_keras.pipelines.spectrogram import Spectrogram
 from prl_keras.pipelines.task import Task
 from prl_keras.priorities import Priority
@@ -38,7 +39,13 @@ def task_key(settings: LearnerSettings) -> tuple[Any, ...]:
     described = json.dumps(describe([getattr(settings, name, None) for name in names]))
     # A generated world is drawn anew for each seed.
     is_generated = settings.experiment == "mixed" or getattr(settings, "world", None) == "synthetic"
-    return settings.kind, described, settings.seed if is_generated else None, id(settings.task), None if isinstance(settings.data, str) else id(settings.data)
+    return (
+        settings.kind,
+        described,
+        settings.seed if is_generated else None,
+        id(settings.task),
+        None if isinstance(settings.data, str) else id(settings.data),
+    )
 
 
 def make_task(settings: LearnerSettings) -> Task:
@@ -68,7 +75,8 @@ def _whole_task(settings: LearnerSettings) -> Task:
         refuse_unused(settings, _TASK_SETTINGS[1:], "the mixed world makes its own data")
         return call_checked(MixedTask, settings.options, seed=settings.seed)
 
-    manipulation = None if settings.manipulation is None else make_part(Manipulation, settings.manipulation)
+    rate = getattr(settings.data, "rate", None) or settings.source.get("rate", RATE)
+    manipulation = None if settings.manipulation is None else make_part(Manipulation, settings.manipulation, rate=rate)
     wanted = {"categories": None, "itd": True}.get(settings.experiment or "", False)
     if manipulation is not None:
         if not isinstance(manipulation, Manipulation):
@@ -79,12 +87,14 @@ def _whole_task(settings: LearnerSettings) -> Task:
         refuse_unused(settings, ("spectrogram",), "the stimuli aren't sounds")
     spectrogram = call_checked(Spectrogram, settings.spectrogram or {})
     if settings.experiment not in (None, "categories"):
-        refuse_unused(settings, ("expected", "schedule"), f"{settings.experiment} has its own; name a manipulation instead")
-        return call_checked(getattr(tasks, settings.experiment), {**settings.options, "data": source}, spectrogram=spectrogram)
+        refuse_unused(
+            settings, ("expected", "schedule"), f"{settings.experiment} has its own; name a manipulation instead"
+        )
+        return call_checked(
+            getattr(tasks, settings.experiment), {**settings.options, "data": source}, spectrogram=spectrogram
+        )
 
     refuse_unused(settings, ("options",), "they belong to the paper's experiments")
-    if isinstance(settings.manipulation, Mapping):
-        manipulation = make_part(Manipulation, settings.manipulation, rate=source.rate)
     schedule = None if settings.schedule is None else [call_checked(Stage, stage) for stage in settings.schedule]
     return Task(source, manipulation, settings.expected, schedule=schedule, spectrogram=spectrogram)
 
@@ -94,9 +104,13 @@ def make_network(settings: LearnerSettings, subject: Any) -> keras.Model:
     sizes = {name: value for name in ("latent", "sparsity") if (value := getattr(settings, name)) is not None}
     spec = {} if settings.model is None else settings.model
     if isinstance(spec, Mapping):
-        return build_part(Representation, {**over(subject.network, spec), **sizes}, shape=subject.shape, seed=settings.seed)
+        return build_part(
+            Representation, {**over(subject.network, spec), **sizes}, shape=subject.shape, seed=settings.seed
+        )
     if isinstance(spec, keras.Model) or not callable(spec):
-        raise UserError("model takes a name, or a function (task, seed) -> keras.Model, so that each run starts afresh.")
+        raise UserError(
+            "model takes a name, or a function (task, seed) -> keras.Model, so that each run starts afresh."
+        )
     keras.utils.set_random_seed(settings.seed)
     return spec(subject, settings.seed, **sizes)
 
@@ -112,7 +126,9 @@ def _make_selector(settings: RunSettings) -> Any:
     if settings.method in ("full", "untrained", "yoked"):  # a yoked run's batches carry their weights
         return selectors.Full()
     if settings.selector is None:
-        return selectors.TopK(settings.k, settings.epsilon) if settings.method == "prl" else selectors.Uniform(settings.k)
+        return (
+            selectors.TopK(settings.k, settings.epsilon) if settings.method == "prl" else selectors.Uniform(settings.k)
+        )
     selector = make_part(selectors.Selector, settings.selector)
     return selector if settings.method == "prl" else selectors.Shuffled(selector)
 

@@ -67,7 +67,7 @@ def _failure_file(root: Path, name: str) -> Path:
 
 
 def identify(cells: Sequence[Cell], root: Path, check: bool = True) -> list[Cell]:
-    """Fingerprint each cell's data and, with `check`, build its model, so that a mistake stops all before any starts."""
+    """Fingerprint each cell's data and, with `check`, build its model, so that mistakes show before any run."""
     batches: dict[Any, list[int]] = {}
     for index, cell in enumerate(cells):
         batches.setdefault(task_key(cell.settings), []).append(index)
@@ -98,7 +98,9 @@ def execute(cells: Iterable[Cell], root: Path, jobs: int | None, scheduler: str 
     missing.sort(key=lambda cell: cell.name.startswith("yoked"))  # they wait for their PRL runs
     done = [0.0] * len(missing)
     ended = len(distinct) - len(missing)
-    with executors.progress_bar(f"{ended} of {len(distinct)} runs", len(missing), show_progress and bool(missing)) as bar:
+    with executors.progress_bar(
+        f"{ended} of {len(distinct)} runs", len(missing), show_progress and bool(missing)
+    ) as bar:
 
         def advance(index: int, share: float) -> None:
             done[index] = share
@@ -140,4 +142,6 @@ def raise_failures(table: pd.DataFrame) -> None:
     failed = table[table["status"] == "failed"].drop_duplicates("run")
     if len(failed):
         first = failed.iloc[0]
-        raise UserError(f"{len(failed)} of {table['run'].nunique()} runs failed. The first, {first['run']}: {first['failure']}")
+        raise UserError(
+            f"{len(failed)} of {table['run'].nunique()} runs failed. The first, {first['run']}: {first['failure']}"
+        )

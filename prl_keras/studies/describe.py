@@ -62,7 +62,11 @@ def _essence(thing: Any, seen: set[int]) -> Any:
     if isinstance(thing, types.ModuleType):
         return thing.__name__
     if isinstance(thing, type | types.FunctionType):
-        if id(thing) in seen or _is_shipped(thing) or "site-packages" in str(getattr(inspect.getmodule(thing), "__file__", "")):
+        if (
+            id(thing) in seen
+            or _is_shipped(thing)
+            or "site-packages" in str(getattr(inspect.getmodule(thing), "__file__", ""))
+        ):
             return thing.__name__
         seen.add(id(thing))
         if isinstance(thing, type):

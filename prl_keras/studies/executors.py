@@ -29,7 +29,9 @@ Job = Callable[..., Any]
 def progress_bar(description: str, total: float = 1.0, show: bool = True) -> Iterator[Callable[..., None]]:
     """A function that takes how much is done, and perhaps a new description."""
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
-    with Progress(*columns, TimeElapsedColumn(), TimeRemainingColumn(), console=Console(file=sys.stderr), disable=not show) as bar:
+    with Progress(
+        *columns, TimeElapsedColumn(), TimeRemainingColumn(), console=Console(file=sys.stderr), disable=not show
+    ) as bar:
         task = bar.add_task(description, total=total)
         yield lambda done, text=None: bar.update(task, completed=done, description=text)
 
@@ -70,7 +72,9 @@ def shared_compilation() -> Iterator[dict[str, str]]:
         yield {"TF_XLA_FLAGS": f"--tf_xla_persistent_cache_directory={folder} {flags}".strip()} if usable else {}
 
 
-def run_locally(jobs: Sequence[Job], processes: int, progress: Callable[[int, float], None]) -> Generator[tuple[int, str | None], None, None]:
+def run_locally(
+    jobs: Sequence[Job], processes: int, progress: Callable[[int, float], None]
+) -> Generator[tuple[int, str | None], None, None]:
     """Yields (index, failure) as each job ends. Closing it kills the jobs that are left."""
     running: dict[int, subprocess.Popen[bytes]] = {}
     stopping = threading.Event()
@@ -82,7 +86,9 @@ def run_locally(jobs: Sequence[Job], processes: int, progress: Callable[[int, fl
                 process.kill()
 
         try:
-            return index, in_own_process(cloudpickle.dumps(jobs[index]), lambda done: progress(index, done), shared, started)
+            return index, in_own_process(
+                cloudpickle.dumps(jobs[index]), lambda done: progress(index, done), shared, started
+            )
         finally:
             running.pop(index, None)
 

@@ -45,7 +45,9 @@ def explore(subject: Any = None, *, out: str | Path, **settings: Any) -> dict[st
 def make_world(settings: ExploreSettings) -> World:
     if isinstance(settings.arms, dict):
         refuse_unused(settings, (*_TASK_ONLY, "data", "options"), "the arms name their own data")
-        return exploration.SourceWorld({name: sources.load(data, **settings.source) for name, data in settings.arms.items()})
+        return exploration.SourceWorld(
+            {name: sources.load(data, **settings.source) for name, data in settings.arms.items()}
+        )
     if settings.world is None:
         return TaskWorld(make_task(settings))
     refuse_unused(settings, (*_TASK_ONLY, "source"), "it is for tasks, not for worlds")
@@ -69,13 +71,17 @@ def make_explorer(settings: ExploreSettings, world: World) -> Explorer:
     agent = exploration.Boltzmann(arms, settings.inverse_temperature, settings.alternate)
     if settings.agent != "novelty":
         fixed = settings.agent == "fixed"
-        agent = exploration.FixedArm(arms, level_index(settings.arm, world.arms)) if fixed else exploration.RandomArm(arms)
+        agent = (
+            exploration.FixedArm(arms, level_index(settings.arm, world.arms)) if fixed else exploration.RandomArm(arms)
+        )
     priority = _make_priority(settings.priority, world)
     is_papers = isinstance(world, FactorWorld) and isinstance(priority, SimilarityNovelty)
     standardise = not is_papers if settings.standardise is None else settings.standardise
     optimizer = CoupledAdam(settings.learning_rate or world.training["learning_rate"], world.training["weight_decay"])
     capacity = settings.initial + settings.rounds * settings.pulls
-    explorer = Explorer(world, make_network(settings, world), priority, agent, optimizer, capacity, standardise, settings.seed)
+    explorer = Explorer(
+        world, make_network(settings, world), priority, agent, optimizer, capacity, standardise, settings.seed
+    )
     explorer.model.get_config()
     if settings.survey and not isinstance(world, FactorWorld):
         raise UserError("survey compares a world's sampling strategies, so it needs the world synthetic or shapes.")
@@ -108,7 +114,12 @@ def _take_turns(settings: ExploreSettings, explorer: Explorer, folder: RunFolder
     for turn in range(len(rows), settings.rounds + 1):
         loss = explorer.learn(settings.steps, settings.batch_size or world.training["batch_size"])
         check_loss(loss, explorer.model, f"in round {turn + 1}")
-        row = {"round": turn + 1, "samples": len(explorer.buffer), "loss": loss, **({"mir": mir(*encode())} if encode else {})}
+        row: dict[str, Any] = {
+            "round": turn + 1,
+            "samples": len(explorer.buffer),
+            "loss": loss,
+            **({"mir": mir(*encode())} if encode else {}),
+        }
         if turn < settings.rounds:
             rewards = explorer.explore(settings.pulls)
             for index, arm in enumerate(world.arms):
@@ -127,7 +138,11 @@ def _take_turns(settings: ExploreSettings, explorer: Explorer, folder: RunFolder
 
 def _measure(settings: ExploreSettings, explorer: Explorer, folder: Path) -> dict[str, Any]:
     world, pulls = explorer.world, int(explorer.agent.counts.sum())
-    shares = explorer.agent.counts / pulls if pulls else np.bincount(explorer.pulled[0], minlength=len(world.arms)) / settings.initial
+    shares = (
+        explorer.agent.counts / pulls
+        if pulls
+        else np.bincount(explorer.pulled[0], minlength=len(world.arms)) / settings.initial
+    )
     steps = int(explorer.model.steps_done.numpy())
     result: dict[str, Any] = {
         "agent": settings.agent,
@@ -146,7 +161,9 @@ def _measure(settings: ExploreSettings, explorer: Explorer, folder: Path) -> dic
         return {**measure_task(Observer(explorer.model), world.task, settings.seed, folder), **result}
     assert isinstance(world, FactorWorld)
     rng = np.random.default_rng(0)
-    files.write_arrays(folder / "examples.npz", {"stimuli": [world.sample(arm, 8, rng) for arm in range(len(world.arms))]})
+    files.write_arrays(
+        folder / "examples.npz", {"stimuli": [world.sample(arm, 8, rng) for arm in range(len(world.arms))]}
+    )
     for name, spec in settings.survey.items():
         means = survey(explorer, world, _make_priority(spec, world))
         result.update({f"novelty_{name}_{strategy}": mean for strategy, mean in means.items()})

@@ -113,7 +113,10 @@ class RunFolder:
             config = new_config(self.settings.kind, settings=self.settings.as_json(), data=self.data)
             if stored is None:
                 files.write_json(self.path / CONFIG, config)
-            elif not self.finished and config["environment"] not in [stored["environment"], *stored.get("resumed_under", [])]:
+            elif not self.finished and config["environment"] not in [
+                stored["environment"],
+                *stored.get("resumed_under", []),
+            ]:
                 stored.setdefault("resumed_under", []).append(config["environment"])
                 files.write_json(self.path / CONFIG, stored)
             yield self

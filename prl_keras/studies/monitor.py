@@ -45,7 +45,9 @@ def check_loss(loss: float, model: Prioritized, when: str) -> None:
 class Monitor(keras.callbacks.Callback):
     """Keeps `history.csv`, `weights/` and the checkpoint. It starts from the folder's checkpoint, if there is one."""
 
-    def __init__(self, folder: RunFolder, model: Prioritized, task: Task, observer: Observer, progress: Progress) -> None:
+    def __init__(
+        self, folder: RunFolder, model: Prioritized, task: Task, observer: Observer, progress: Progress
+    ) -> None:
         super().__init__()
         self.folder, self.task, self.observer, self.progress = folder, task, observer, progress
         self.set_model(model)

@@ -97,7 +97,9 @@ def measure_code(reader: Reader, world: FactorWorld, seed: int, folder: Path) ->
     group_size = getattr(reader.model, "group_size", 1)
     arrays = {"information": disentanglement.mutual_information(codes, factors)}
     if len(world.shape) == 3 and hasattr(reader.model, "decode"):
-        arrays["traversals"] = disentanglement.traversals(reader.model, world.generator.render(factors[:500]), 9, group_size)
+        arrays["traversals"] = disentanglement.traversals(
+            reader.model, world.generator.render(factors[:500]), 9, group_size
+        )
     files.write_arrays(folder / "code.npz", arrays)
     scores = disentanglement.dci(codes[:2000], factors[:2000], seed)
     return {

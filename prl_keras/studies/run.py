@@ -54,7 +54,12 @@ def execute_run(
 
 
 def _train_and_test(
-    settings: RunSettings, task: Task, model: Prioritized, folder: RunFolder, yoke: np.ndarray | None, progress: Progress
+    settings: RunSettings,
+    task: Task,
+    model: Prioritized,
+    folder: RunFolder,
+    yoke: np.ndarray | None,
+    progress: Progress,
 ) -> dict[str, Any]:
     observer = Observer(model)
     untrained, _ = observe_preference(observer, task, monitored_stimuli(task))

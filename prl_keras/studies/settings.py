@@ -70,7 +70,9 @@ class Settings(BaseModel):
 
     @classmethod
     def identity_of(cls, described: Mapping[str, Any]) -> dict[str, Any]:
-        defaults = {name: describe(field.get_default(call_default_factory=True)) for name, field in cls.model_fields.items()}
+        defaults = {
+            name: describe(field.get_default(call_default_factory=True)) for name, field in cls.model_fields.items()
+        }
         # Data is known by its fingerprint, so that it may move.
         return {name: value for name, value in described.items() if name != "data" and value != defaults.get(name)}
 
@@ -199,7 +201,8 @@ class RunSettings(LearnerSettings):
     def _check(self) -> Self:
         if sum(value is not None for value in (self.experiment, self.manipulation, self.task)) != 1:
             raise ValueError(
-                f"Give exactly one of: an experiment ({', '.join(EXPERIMENTS)}, categories, mixed), a manipulation, or a Task."
+                f"Give exactly one of: an experiment ({', '.join(EXPERIMENTS)}, categories, mixed), "
+                "a manipulation, or a Task."
             )
         if self.selector is not None and (self.k, self.epsilon) != (50, 0.04):
             raise ValueError("k and epsilon set the default selector. With another, set selector.k and the like.")
@@ -238,7 +241,10 @@ class ExploreSettings(LearnerSettings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         of_sources = self.arms if isinstance(self.arms, dict) else None
-        if sum(value is not None for value in (self.world, self.experiment, self.manipulation, self.task, of_sources)) != 1:
+        if (
+            sum(value is not None for value in (self.world, self.experiment, self.manipulation, self.task, of_sources))
+            != 1
+        ):
             raise ValueError(
                 "Give exactly one of: a world (synthetic, shapes), an experiment, a manipulation, a Task, or a "
                 "table of arms from names to data."
@@ -255,5 +261,7 @@ def run_settings(subject: Any, changes: Mapping[str, Any]) -> RunSettings:
 
 
 def explore_settings(subject: Any, changes: Mapping[str, Any]) -> ExploreSettings:
-    start = {"world": subject} if isinstance(subject, str) and subject in WORLDS else starting_point(subject, also=WORLDS)
+    start = (
+        {"world": subject} if isinstance(subject, str) and subject in WORLDS else starting_point(subject, also=WORLDS)
+    )
     return ExploreSettings.parse(nested(changes, start))

@@ -3,7 +3,7 @@
 import itertools
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,14 @@ from prl_keras.studies.folder import CONFIG, holds, new_config, read_config
 from prl_keras.studies.settings import METHODS, RunSettings, flattened, nested, starting_point
 
 MAX_RUNS = 10_000
-_OWN_SETTINGS = {"seeds": (0, 1, 2, 3, 4), "methods": METHODS, "grid": {}, "conditions": {}, "behaviour": None, "title": None}
+_OWN_SETTINGS: dict[str, Any] = {
+    "seeds": (0, 1, 2, 3, 4),
+    "methods": METHODS,
+    "grid": {},
+    "conditions": {},
+    "behaviour": None,
+    "title": None,
+}
 _MEASURES = (
     *("bias", "priority_bias", "agreement", "error_expected", "error_other", "error_all"),
     *("probe_accuracy", "probe_accuracy_converged", "mir"),
@@ -65,7 +72,7 @@ class Study:
         self.keys = ["condition"] * bool(self.conditions) + list(self.grid)
         self.cells = list(self._cells())
 
-    def _cells(self) -> Any:
+    def _cells(self) -> Iterator[Cell]:
         labels_of = [_labels(values) for values in self.grid.values()]
         for name, changes in (self.conditions or {None: {}}).items():
             for point in itertools.product(*(enumerate(values) for values in self.grid.values())):
@@ -104,7 +111,13 @@ class Study:
         if index is not None:
             check_number("index", index, 0, len(self) - 1, whole=True)
         identified = cells.identify(self.cells, root, check=index is None)
-        definition = {**self.base, "seeds": self.seeds, "methods": self.methods, "grid": self.grid, "conditions": self.conditions}
+        definition = {
+            **self.base,
+            "seeds": self.seeds,
+            "methods": self.methods,
+            "grid": self.grid,
+            "conditions": self.conditions,
+        }
         entries = [cell.entry() for cell in identified]
         content = {"title": self.title, "keys": self.keys, "people": self._people(), "cells": entries}
         files.write_json(root / CONFIG, new_config("study", settings=describe(definition), **content))
@@ -147,7 +160,9 @@ def summarise_study(root: Path) -> pd.DataFrame:
     table = cells.gather(config["cells"], root)
     finished = table["status"] == "finished"
     if config["people"] and finished.any():
-        errors = [{level: row[f"error_at_{level}"] for level in config["people"]} for _, row in table[finished].iterrows()]
+        errors = [
+            {level: row[f"error_at_{level}"] for level in config["people"]} for _, row in table[finished].iterrows()
+        ]
         table.loc[finished, "agreement"] = [agreement(by_level, config["people"]) for by_level in errors]
     profiles = [column for column in table if column.startswith(("share_at_", "priority_share_at_"))]
     measures = [measure for measure in _MEASURES if measure in table] + profiles
@@ -160,7 +175,11 @@ def summarise_study(root: Path) -> pd.DataFrame:
 
 def audits(subject: Any, changes: Mapping[str, Any]) -> dict[str, Audit]:
     """The audit of each task in a run's or a study's settings, by a description of it."""
-    settings = {name: value for name, value in nested(changes, starting_point(subject)).items() if name not in ("seed", "method")}
+    settings = {
+        name: value
+        for name, value in nested(changes, starting_point(subject)).items()
+        if name not in ("seed", "method")
+    }
     tasks: dict[Any, Cell] = {}
     for cell in Study({**settings, "seeds": [0], "methods": ["prl"]}).cells:
         tasks.setdefault(task_key(cell.settings), cell)

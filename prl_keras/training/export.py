@@ -16,7 +16,9 @@ from prl_keras.priorities import Priority
 
 def export_saved_model(reader: Reader, priority: Priority, folder: Path, input_signature: Any = None) -> None:
     """Write each endpoint that the model can give. Every one returns a dict."""
-    if folder.exists() and not (folder.is_dir() and (not any(folder.iterdir()) or (folder / "saved_model.pb").exists())):
+    if folder.exists() and not (
+        folder.is_dir() and (not any(folder.iterdir()) or (folder / "saved_model.pb").exists())
+    ):
         raise UserError(f"{folder} holds something that isn't a SavedModel. Choose another folder.")
     model = reader.model
     stimuli = input_signature[0] if input_signature else _input_spec(reader)

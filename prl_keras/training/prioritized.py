@@ -131,7 +131,8 @@ class Prioritized(Configured, keras.Model):
             weights *= devices.gather(batch.columns["weight"])
         self.priority.update(record, weights)
         if self._binding.tally is not None and batch.columns:
-            self._binding.tally.add(*(devices.gather(batch.columns[name]) for name in ("step", "level")), weights)
+            step, level = (devices.gather(batch.columns[name]) for name in ("step", "level"))
+            self._binding.tally.add(step, level, weights)
         return weights
 
     def _total_loss(self, record: Record, own: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
@@ -237,7 +238,10 @@ class Prioritized(Configured, keras.Model):
             self._bind(plan, batch_size if plan is None else plan.batch_size)
             self.prepare(first)
             if plan is not None and self._binding.tally is not None:
-                given["callbacks"] = [EpochKeeper(plan, self._binding.tally), *tf.nest.flatten(given.get("callbacks") or [])]
+                given["callbacks"] = [
+                    EpochKeeper(plan, self._binding.tally),
+                    *tf.nest.flatten(given.get("callbacks") or []),
+                ]
             return super().fit(**given)
         finally:
             self._initial_epoch = None  # BackupAndRestore leaves its epoch behind for the next fit
@@ -253,12 +257,17 @@ class Prioritized(Configured, keras.Model):
         done, stored = int(self.epochs_done.numpy()), int(self.total_epochs.numpy())
         initial = given.get("initial_epoch", 0)
         if initial and initial != done and plan.task.schedule.changes:
-            raise UserError(f"The model has trained for {done} epochs of its schedule. Received: initial_epoch={initial}.")
-        self.epochs_done.assign(done := max(done, initial))
+            raise UserError(
+                f"The model has trained for {done} epochs of its schedule. Received: initial_epoch={initial}."
+            )
+        # A schedule starts with the first fit that has one, whatever the model learnt before.
+        self.epochs_done.assign(done := 0 if plan.task.schedule.changes and not stored else max(done, initial))
         if total_epochs is not None:
             check_number("total_epochs", total_epochs, 1, whole=True)
         if plan.task.schedule.changes and stored and done and total_epochs not in (None, stored):
-            raise UserError(f"This model's schedule is laid out over {stored} epochs. Received: total_epochs={total_epochs}.")
+            raise UserError(
+                f"This model's schedule is laid out over {stored} epochs. Received: total_epochs={total_epochs}."
+            )
         total = total_epochs or (stored if done and stored else done + given.get("epochs", 1) - initial)
         if plan.task.schedule.changes:
             plan.task.schedule.boundaries(total * plan.steps)
@@ -269,7 +278,8 @@ class Prioritized(Configured, keras.Model):
 
     def _bind(self, plan: Plan | None, batch_size: int) -> None:
         self.selector.check(batch_size)
-        if (plan, batch_size) != (self._binding.plan, self._binding.batch_size):
+        bound = self._binding
+        if (plan and plan.task, batch_size) != (bound.plan and bound.plan.task, bound.batch_size):
             with self.distribute_strategy.scope():
                 self._binding = _Binding(plan, None if plan is None else Tally(plan), batch_size)
             self.train_function = None

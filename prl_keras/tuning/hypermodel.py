@@ -64,7 +64,9 @@ class HyperModel(keras_tuner.HyperModel):
 
     def build(self, hp: keras_tuner.HyperParameters) -> Prioritized:
         settings = self.settings(hp)
-        changes_task = any(name.startswith(("options", "manipulation", "spectrogram")) for name in self.space.dimensions)
+        changes_task = any(
+            name.startswith(("options", "manipulation", "spectrogram")) for name in self.space.dimensions
+        )
         return make_model(settings, make_task(settings) if changes_task else self.task)
 
     def fit(
@@ -79,23 +81,37 @@ class HyperModel(keras_tuner.HyperModel):
         """Train every seed, leave the first one's weights in `model`, and return the scores."""
         saver = next((callback for callback in callbacks if type(callback).__name__ == "SaveBestEpoch"), None)
         if saver is None or len(callbacks) > 2:
-            raise keras_tuner.errors.FatalValueError("Call tuner.search() with no callbacks: trials run in other processes.")
+            raise keras_tuner.errors.FatalValueError(
+                "Call tuner.search() with no callbacks: trials run in other processes."
+            )
         settings, trial = self.settings(hp), Path(saver.filepath).parent
         if epochs is not None and ("tuner/epochs" not in hp.values or epochs > settings.epochs):
             settings = settings.changed({"epochs": epochs})
         epochs = epochs or settings.epochs
         cells = [Cell({}, settings.changed({"seed": seed}), self.task.source.fingerprint) for seed in self.seeds]
         runs: list[Any] = [(cell.settings, trial.parent.resolve() / "runs" / cell.name) for cell in cells]
-        record = {"values": describe(self.space.declare(hp)), "k": settings.k if settings.selector is None else None, "epochs": epochs}
+        record = {
+            "values": describe(self.space.declare(hp)),
+            "k": settings.k if settings.selector is None else None,
+            "epochs": epochs,
+        }
         files.write_json(trial / RECORD, record)
         if not all(score_file(folder, epochs).exists() for _, folder in runs):
-            [(_, failure)] = run_locally([functools.partial(score_seeds, runs, epochs, self.measure)], 1, lambda *_: None)
+            [(_, failure)] = run_locally(
+                [functools.partial(score_seeds, runs, epochs, self.measure)], 1, lambda *_: None
+            )
             if failure:
                 files.write_json(trial / RECORD, {**record, "failure": failure})
                 raise keras_tuner.errors.FailedTrialError(failure)
 
-        scores = {seed: files.read_json(score_file(folder, epochs)) for seed, (_, folder) in zip(self.seeds, runs, strict=True)}
-        files.write_json(trial / RECORD, {**record, "scores": scores, "runs": dict(zip(self.seeds, (c.name for c in cells), strict=True))})
+        scores = {
+            seed: files.read_json(score_file(folder, epochs))
+            for seed, (_, folder) in zip(self.seeds, runs, strict=True)
+        }
+        files.write_json(
+            trial / RECORD,
+            {**record, "scores": scores, "runs": dict(zip(self.seeds, (c.name for c in cells), strict=True))},
+        )
         model.load_weights(weights_file(runs[0][1], epochs))
         saver.set_model(model)
         saver.on_epoch_end(epochs - 1, {})

@@ -60,7 +60,9 @@ def conclude(root: Path, hypermodel: HyperModel, progress: bool) -> dict[str, An
     files.write_table(root / "histories.csv", histories)
     # An early bias may not last, so Hyperband's short trials don't compete with its long ones.
     longest = done[done["epochs"] == done["epochs"].max()]
-    best = longest.loc[longest["score"].idxmax() if hypermodel.objective.direction == "max" else longest["score"].idxmin()]
+    best = longest.loc[
+        longest["score"].idxmax() if hypermodel.objective.direction == "max" else longest["score"].idxmin()
+    ]
     settings = hypermodel.settings(chosen[best["trial"]]).changed({"validation": None})
     result = _run_best(root, settings, progress)
 
@@ -78,16 +80,25 @@ def conclude(root: Path, hypermodel: HyperModel, progress: bool) -> dict[str, An
     }
     files.write_json(root / "best.json", summary)
     source = hypermodel.task.source
-    facts = {"data": source.name, "n_train": len(source.train), "n_validation": len(source.test), "task": hypermodel.task.name}
+    facts = {
+        "data": source.name,
+        "n_train": len(source.train),
+        "n_validation": len(source.test),
+        "task": hypermodel.task.name,
+    }
     return {**summary, **facts, "dimensions": list(hypermodel.space.dimensions)}
 
 
 def _run_best(root: Path, settings: RunSettings, progress: bool) -> dict[str, Any]:
     folder = root / "best"
     if (folder / CONFIG).exists() and RunSettings.identity_of(read_config(folder)["settings"]) != settings.identity():
-        folder.rename(root / f"former-best-{len(list(root.glob('former-best-*'))) + 1}")  # more trials found a better one
+        folder.rename(
+            root / f"former-best-{len(list(root.glob('former-best-*'))) + 1}"
+        )  # more trials found a better one
     with progress_bar("best run", show=progress) as bar:
-        [(_, failure)] = run_locally([functools.partial(execute_run, settings, folder.resolve())], 1, lambda _, done: bar(done))
+        [(_, failure)] = run_locally(
+            [functools.partial(execute_run, settings, folder.resolve())], 1, lambda _, done: bar(done)
+        )
     if failure:
         raise UserError(f"The best setting failed when it was run on all the training data: {failure}")
     described = {name: value for name, value in settings.as_json().items() if value not in (None, {})}

@@ -7,6 +7,7 @@ import os
 import re
 import socket
 import threading
+import time
 import uuid
 import warnings
 from collections.abc import Iterator
@@ -82,11 +83,13 @@ def search(
     if role is not None or address is not None:
         check_choice("role", role, ("chief", "worker"))
         if not re.fullmatch(r".+:\d{1,5}", address or "") or jobs > 1:
-            raise UserError(f"A role needs the chief's address as HOST:PORT, and no jobs. Received: address={address!r}.")
+            raise UserError(
+                f"A role needs the chief's address as HOST:PORT, and no jobs. Received: address={address!r}."
+            )
     hypermodel = plan.hypermodel()
     folder = RunFolder(root, plan, data_facts(hypermodel.task))
     if role == "worker":
-        folder.check()
+        _await_chief(folder)
         _play(plan, root, f"worker-{uuid.uuid4().hex[:8]}", address, hypermodel)
         return None
     hypermodel.build(keras_tuner.HyperParameters())
@@ -103,8 +106,22 @@ def search(
     return files.read_json(root / "best.json")
 
 
+def _await_chief(folder: RunFolder) -> None:
+    """A worker that wrote to the folder first would make the chief refuse it."""
+    deadline = time.monotonic() + 600
+    while folder.check() is None:
+        if time.monotonic() > deadline:
+            raise UserError(f"No chief has started a search in {folder.path} within ten minutes.")
+        time.sleep(0.5)
+
+
 def _play(
-    plan: SearchSettings, root: Path, name: str | None, address: str | None, hypermodel: HyperModel | None = None, progress: Any = None
+    plan: SearchSettings,
+    root: Path,
+    name: str | None,
+    address: str | None,
+    hypermodel: HyperModel | None = None,
+    progress: Any = None,
 ) -> None:
     """Be the chief, a worker, or (without a name) the whole search. KerasTuner reads roles from the environment."""
     host, _, port = (address or "").rpartition(":")
@@ -113,7 +130,11 @@ def _play(
     os.environ.update({**role, "no_grpc_proxy": host} if name else {})
     try:
         # KerasTuner prints as it goes, and a failed trial's traceback too; the causes are in trials.csv.
-        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()), warnings.catch_warnings():
+        with (
+            contextlib.redirect_stdout(io.StringIO()),
+            contextlib.redirect_stderr(io.StringIO()),
+            warnings.catch_warnings(),
+        ):
             warnings.simplefilter("ignore")
             make_tuner(plan.tuner, hypermodel or plan.hypermodel(), plan.trials, plan.seed, root).search()
     finally:

@@ -84,7 +84,9 @@ class Space:
         for name, values in self.dimensions.items():
             if _is_range(values):
                 is_whole = all(isinstance(values.get(key, 1), int) for key in ("min", "max", "step"))
-                counts = isinstance(getattr(self.base, name, None), int | None) and name != "k_share" and name != "sparsity"
+                counts = (
+                    isinstance(getattr(self.base, name, None), int | None) and name != "k_share" and name != "sparsity"
+                )
                 declare = hp.Int if is_whole and counts else hp.Float
                 sampling = "log" if values.get("log") else "linear"
                 chosen[name] = declare(name, values["min"], values["max"], step=values.get("step"), sampling=sampling)

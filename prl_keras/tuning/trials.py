@@ -42,7 +42,9 @@ def weights_file(folder: Path, epochs: int) -> Path:
     return folder / f"score-{epochs:03}.weights.h5"
 
 
-def score_seeds(runs: Sequence[tuple[RunSettings, Path]], epochs: int, objective: Objective, progress: Progress) -> None:
+def score_seeds(
+    runs: Sequence[tuple[RunSettings, Path]], epochs: int, objective: Objective, progress: Progress
+) -> None:
     """Train each run up to `epochs`, going on from where it stands, and write its scores."""
     for settings, path in runs:
         task = make_task(settings)
@@ -62,7 +64,11 @@ def score_seeds(runs: Sequence[tuple[RunSettings, Path]], epochs: int, objective
 
 def _scores(model: Any, observer: Observer, task: Task, seed: int, objective: Objective) -> dict[str, Any]:
     tested, _ = observe_preference(observer, task)
-    scores: dict[str, Any] = {"bias": tested.bias, "error_all": tested.mean_error(), "error_expected": tested.mean_error(True)}
+    scores: dict[str, Any] = {
+        "bias": tested.bias,
+        "error_all": tested.mean_error(),
+        "error_expected": tested.mean_error(True),
+    }
     if objective == "balanced":
         if tested.measure != "error":
             raise UserError("The objective balanced needs a model that reconstructs. Choose bias.")

@@ -43,12 +43,16 @@ def make_tuner(name: str, hypermodel: HyperModel, trials: int, seed: int, direct
         if hasattr(tuner.oracle, "trials"):  # a worker's oracle is only a client of the chief's
             tuner.oracle.max_trials = trials
     else:
-        kind = {"random": keras_tuner.RandomSearch, "grid": GridSearch, "bayesian": keras_tuner.BayesianOptimization}[name]
+        kind = {"random": keras_tuner.RandomSearch, "grid": GridSearch, "bayesian": keras_tuner.BayesianOptimization}[
+            name
+        ]
         # By default the first 3 × dimensions trials are random, which can be the whole of a small search.
         extra = {"num_initial_points": max(2, min(trials // 3, 12))} if name == "bayesian" else {}
         tuner = kind(hypermodel, max_trials=trials, **extra, **options)
     if hasattr(tuner.oracle, "trials"):
         # The oracle saves a trial as ongoing even when it has just ended.
-        tuner.oracle._retry_queue = [trial for trial in dict.fromkeys(tuner.oracle._retry_queue) if trial not in tuner.oracle.end_order]
+        tuner.oracle._retry_queue = [
+            trial for trial in dict.fromkeys(tuner.oracle._retry_queue) if trial not in tuner.oracle.end_order
+        ]
         tuner.oracle.verbose = 0
     return tuner

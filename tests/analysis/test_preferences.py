@@ -14,7 +14,9 @@ from prl_keras.analysis.statistics import FAILS, HOLDS, UNDECIDED
 
 def table(errors, expected=(0,)):
     errors = np.array(errors, float)
-    return analysis.Preference(tuple("abc"[: errors.shape[1]]), expected, np.arange(len(errors)), errors, -errors[:, ::-1])
+    return analysis.Preference(
+        tuple("abc"[: errors.shape[1]]), expected, np.arange(len(errors)), errors, -errors[:, ::-1]
+    )
 
 
 def test_ties_split_their_vote():
@@ -74,7 +76,9 @@ def test_the_papers_probe_depends_on_the_scale_and_the_converged_one_does_not():
 
 def test_comparisons_are_paired_by_seed():
     ours, theirs = [0.9, 0.7, 0.8], [0.5, 0.4, 0.2]
-    rows = pd.DataFrame({"method": ["prl"] * 3 + ["uniform"] * 4, "seed": [1, 2, 3, 4, 3, 2, 1], "bias": [*ours, 9, *theirs[::-1]]})
+    rows = pd.DataFrame(
+        {"method": ["prl"] * 3 + ["uniform"] * 4, "seed": [1, 2, 3, 4, 3, 2, 1], "bias": [*ours, 9, *theirs[::-1]]}
+    )
     [found] = analysis.compare(rows, [], ["bias"]).to_dict("records")
     test = stats.ttest_rel(ours, theirs)
     assert (found["low"], found["high"]) == pytest.approx(tuple(test.confidence_interval()))
@@ -84,7 +88,13 @@ def test_comparisons_are_paired_by_seed():
 
 def test_verdicts():
     tight, loose, single = analysis.estimate([1, 1.1, 0.9]), analysis.estimate([1, 3, -1]), analysis.estimate([5])
-    assert [tight.above(), tight.below(), tight.within(2), tight.within(0.5), tight.within(1)] == [HOLDS, FAILS, HOLDS, FAILS, UNDECIDED]
+    assert [tight.above(), tight.below(), tight.within(2), tight.within(0.5), tight.within(1)] == [
+        HOLDS,
+        FAILS,
+        HOLDS,
+        FAILS,
+        UNDECIDED,
+    ]
     assert {loose.above(), loose.below(), single.above(), single.below(), single.within(9)} == {UNDECIDED}
 
 
@@ -100,7 +110,9 @@ def test_the_audit_finds_each_confound_and_the_defaults_have_none():
     assert "cuts off 16.7%" in findings(prl.sources.arrays(np.ones((5, 6, 6))), m.Shift([0, 1], margin=0))
     assert "cuts off" not in findings(noise, m.Shift([0, 5]))
     assert "Levels 0 and 360 give identical" in findings(noise, m.Rotate([0, 360]))
-    assert "2 of the 2 test stimuli are also in the training" in findings(prl.sources.arrays(images(1)[[0] * 10]), m.Colour())
+    assert "2 of the 2 test stimuli are also in the training" in findings(
+        prl.sources.arrays(images(1)[[0] * 10]), m.Colour()
+    )
     assert m.ITD([0, 250]).cut_off(np.ones((1, 12000)), 1) == 0.25
 
 

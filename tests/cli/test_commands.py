@@ -33,7 +33,10 @@ def test_a_run_that_is_interrupted_and_then_killed_ends_bit_identical(tmp_path):
     network = 'model = {filters = 2, hidden = 8}\nexperiment = "onset"\nepochs = 36\n'
     kept = [line for line in TINY_TOML.splitlines() if not line.startswith(("model", "experiment", "epochs"))]
     (tmp_path / "run.toml").write_text(network + "\n".join(kept))
-    arguments, history = ["run", tmp_path / "run.toml", "--threads", "1", "--out", tmp_path / "killed"], tmp_path / "killed" / "history.csv"
+    arguments, history = (
+        ["run", tmp_path / "run.toml", "--threads", "1", "--out", tmp_path / "killed"],
+        tmp_path / "killed" / "history.csv",
+    )
     whole = prl.run(tmp_path / "run.toml", out=tmp_path / "whole")
     for stop, epochs in ((signal.SIGINT, 3), (signal.SIGKILL, 9)):
         with subprocess.Popen([*PRL, *arguments], stderr=subprocess.PIPE, text=True) as process:
@@ -51,7 +54,13 @@ def test_a_run_that_is_interrupted_and_then_killed_ends_bit_identical(tmp_path):
         assert (tmp_path / "whole" / name).read_bytes() == (tmp_path / "killed" / name).read_bytes()
 
     assert CliRunner().invoke(app, ["export", str(tmp_path / "whole"), "--out", str(tmp_path / "again")]).exit_code == 0
-    assert set(tf.saved_model.load(str(tmp_path / "again")).signatures) == {"encode", "decode", "reconstruct", "priority", "serving_default"}
+    assert set(tf.saved_model.load(str(tmp_path / "again")).signatures) == {
+        "encode",
+        "decode",
+        "reconstruct",
+        "priority",
+        "serving_default",
+    }
 
 
 def test_audit_prints_the_levels():

@@ -61,7 +61,9 @@ def test_shapes_from_a_file_are_found_by_their_factors(tmp_path):
         e.Shapes3D(tmp_path / "s.h5")
 
 
-@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::DeprecationWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
 def test_shapes_from_tfds_are_those_of_the_file(served, monkeypatch):
     from tensorflow_datasets.datasets.shapes3d import shapes3d_dataset_builder as builder
 
@@ -74,7 +76,9 @@ def test_shapes_from_tfds_are_those_of_the_file(served, monkeypatch):
 
 def explorer(world, priority, standardise=True):
     network = prl.models.LinearAutoencoder(world.shape, 2)
-    found = e.Explorer(world, network, priority, e.Boltzmann(len(world.arms), alternate=6), keras.optimizers.SGD(), 400, standardise)
+    found = e.Explorer(
+        world, network, priority, e.Boltzmann(len(world.arms), alternate=6), keras.optimizers.SGD(), 400, standardise
+    )
     found.initialise(30)
     return found
 
@@ -120,7 +124,13 @@ def test_a_bandit_run_resumes_exactly_and_prefers_disentangled_data(tmp_path):
 def test_rendered_scenes_and_a_tasks_levels_make_whole_runs(tmp_path):
     short = {"rounds": 1, "pulls": 10, "steps": 2, "initial": 10}
     small = {"filters": 2, "hidden": 4, "latent": 2, "categories": 3}
-    scenes = prl.explore("shapes", out=tmp_path / "a", options={"size": 8}, model=small, agent="fixed", arm="entangled", **short)
+    scenes = prl.explore(
+        "shapes", out=tmp_path / "a", options={"size": 8}, model=small, agent="fixed", arm="entangled", **short
+    )
     assert (scenes["data"], scenes["disentangled_share"]) == ("rendered scenes, 8×8", 0)
     levels = prl.explore(tiny_task(), out=tmp_path / "b", model="LinearAutoencoder", priority="Compression", **short)
-    assert levels["standardised"] and list(levels["share_by_arm"]) == ["0", "1", "2"] and levels["chance"] == pytest.approx(1 / 3)
+    assert (
+        levels["standardised"]
+        and list(levels["share_by_arm"]) == ["0", "1", "2"]
+        and levels["chance"] == pytest.approx(1 / 3)
+    )

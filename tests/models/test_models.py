@@ -22,7 +22,9 @@ SMALL = {
 @pytest.mark.parametrize("name", SMALL)
 def test_each_model_learns_saves_and_works_alone(name, tmp_path):
     x = images(16)
-    model = prl.Prioritized(getattr(models, name)((8, 8, 1), **SMALL[name]), prl.priorities.Loss(), prl.selectors.TopK(8))
+    model = prl.Prioritized(
+        getattr(models, name)((8, 8, 1), **SMALL[name]), prl.priorities.Loss(), prl.selectors.TopK(8)
+    )
     model.compile(keras.optimizers.Adam(0.01))
     losses = model.fit(tf.data.Dataset.from_tensors(x).repeat(10), epochs=3, verbose=0).history["loss"]
     assert losses[-1] < losses[0]
@@ -67,7 +69,9 @@ def test_the_discrete_vae_has_the_published_shape_and_schedule():
     kernels = [tuple(w.shape) for w in model.weights if "kernel" in w.path]
     assert kernels[:6] == [(4, 4, 3, 32), (4, 4, 32, 32), (2, 2, 32, 64), (2, 2, 64, 64), (1024, 256), (256, 640)]
     assert kernels[6:] == [(10, 256), (256, 1024), (4, 4, 64, 64), (4, 4, 32, 64), (4, 4, 32, 32), (4, 4, 3, 32)]
-    np.testing.assert_allclose(model.noise_scale(tf.constant([0, 150_000, 300_000, 400_000])), [0.5, 1.25, 2, 2], atol=1e-6)
+    np.testing.assert_allclose(
+        model.noise_scale(tf.constant([0, 150_000, 300_000, 400_000])), [0.5, 1.25, 2, 2], atol=1e-6
+    )
     record = model.record(images(2, 64, 3), SEEDS[:2], 0, False)
     q = record.posterior.numpy().astype(float)
     np.testing.assert_allclose(record.code, q @ np.linspace(-1, 1, 64), atol=1e-6)
@@ -79,7 +83,9 @@ def test_the_contrastive_loss_equals_its_twin():
         return x * tf.cast(seeds % 7, tf.float32)[:, None]
 
     model, x = models.ContrastiveEncoder((5,), 3, 8, 0.5, augment), np.random.default_rng(0).random((6, 5), "f")
-    z = np.concatenate([model.encode(augment(x, prl.models.contrastive.randomness.mix(SEEDS, view))) for view in (0, 1)])
+    z = np.concatenate(
+        [model.encode(augment(x, prl.models.contrastive.randomness.mix(SEEDS, view))) for view in (0, 1)]
+    )
     z /= np.linalg.norm(z, axis=1, keepdims=True)
     losses = [logsumexp(np.delete(z @ z[i], i) / 0.5) - z[i] @ z[(i + 6) % 12] / 0.5 for i in range(12)]
     np.testing.assert_allclose(model.record(x, SEEDS, 0, True).loss, np.reshape(losses, (2, 6)).mean(0), rtol=1e-4)

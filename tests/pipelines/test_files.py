@@ -40,7 +40,12 @@ PICTURES = {
     "jpeg": (".JPG", SMOOTH, lambda path: Image.fromarray(SMOOTH).save(path, quality=100), 0.01),
     "grey as rgb": (".png", GREY, Image.fromarray(GREY).convert("RGB").save, 0),
     "rgba": (".png", RGB, Image.fromarray(RGB).convert("RGBA").save, 0),
-    "transparent": (".png", RGB * (GREY > 99)[..., None], Image.fromarray(np.dstack([RGB, (GREY > 99) * np.uint8(255)])).save, 0),
+    "transparent": (
+        ".png",
+        RGB * (GREY > 99)[..., None],
+        Image.fromarray(np.dstack([RGB, (GREY > 99) * np.uint8(255)])).save,
+        0,
+    ),
     "palette": (".png", RGB, Image.fromarray(RGB).quantize(4).save, 0),
     "cmyk": (".tiff", RGB, Image.fromarray(RGB).convert("CMYK").save, 0),
     "16-bit png": (".png", GREY, Image.fromarray(GREY.astype(np.uint16) * 257).save, 0),
@@ -86,7 +91,10 @@ def writer(wave=None, rate=12000, **options):
 
 
 SOUNDS = {
-    **{kind: (".wav", writer(subtype=kind), 1e-2 if kind == "PCM_U8" else 1e-4) for kind in ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT")},
+    **{
+        kind: (".wav", writer(subtype=kind), 1e-2 if kind == "PCM_U8" else 1e-4)
+        for kind in ("PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT")
+    },
     "extensible": (".WAV", writer(format="WAVEX"), 1e-4),
     "extra chunk": (".wav", with_chunk, 1e-4),
     "flac": (".flac", writer(), 1e-4),
@@ -143,7 +151,11 @@ def test_layouts_and_what_lies_beside_the_data(tmp_path):
     assert sources.images(tmp_path / "clean", 4, split_seed=1).fingerprint != clean.fingerprint
     assert sources.images(fill(tmp_path / "flat", ["a.png", "b.png"]), 4).train.labels is None
     split = sources.images(fill(tmp_path / "split", ["Train/10/a.png", "Train/9/b.png", "test/10/c.png"]), 4)
-    assert (split.classes, split.train.labels.tolist(), list(split.test.names)) == (("9", "10"), [1, 0], ["test/10/c.png"])
+    assert (split.classes, split.train.labels.tolist(), list(split.test.names)) == (
+        ("9", "10"),
+        [1, 0],
+        ["test/10/c.png"],
+    )
     with pytest.raises(prl.UserError, match=r"stray\.png"):
         sources.images(fill(tmp_path / "clean", ["stray.png"]), 4)
 
@@ -201,7 +213,9 @@ def test_arrays(case, tmp_path):
     twin = sources.arrays(STACK).train
     np.testing.assert_array_equal(twin.take(slice(None))[..., 0], STACK[twin.rows] / np.float32(255))
     for name in ("a.npy", "a.npz"):
-        np.testing.assert_allclose(sources.load(tmp_path / name, **options).train.take(slice(None)), twin.take(slice(None)), atol=1e-6)
+        np.testing.assert_allclose(
+            sources.load(tmp_path / name, **options).train.take(slice(None)), twin.take(slice(None)), atol=1e-6
+        )
 
 
 @pytest.mark.parametrize(
@@ -235,5 +249,8 @@ def test_idx_files_and_npz_with_its_own_split(tmp_path):
 
 def test_the_real_data(real_data):
     mnist, fsdd = sources.load(real_data / "mnist"), sources.load(real_data / "fsdd")
-    assert [(s.name, len(s.train), len(s.test), len(s.classes)) for s in (mnist, fsdd)] == [("MNIST", 60000, 10000, 10), ("FSDD", 2700, 300, 10)]
+    assert [(s.name, len(s.train), len(s.test), len(s.classes)) for s in (mnist, fsdd)] == [
+        ("MNIST", 60000, 10000, 10),
+        ("FSDD", 2700, 300, 10),
+    ]
     np.testing.assert_array_equal(sources.sample_digits().test.take(slice(None)), mnist.test.take(slice(1500)))

@@ -45,7 +45,9 @@ def test_contract(manipulation):
     level, seeds = np.arange(4) % len(manipulation.levels), np.array([5, 2, 7, 4])
     y = manipulation(x, level, seeds).numpy()
     copy = type(manipulation).from_config(manipulation.get_config())
-    np.testing.assert_allclose(tf.function(lambda *a: copy(*a), jit_compile=True, autograph=False)(x, level, seeds), y, atol=1e-5)
+    np.testing.assert_allclose(
+        tf.function(lambda *a: copy(*a), jit_compile=True, autograph=False)(x, level, seeds), y, atol=1e-5
+    )
     np.testing.assert_allclose(manipulation(x[1:2], level[1:2], seeds[1:2]), y[1:2], atol=1e-5)
     assert manipulation.domain == "sound" or -1e-6 <= y.min() <= y.max() <= 1 + 1e-6
     assert np.array_equal(manipulation(x, level, seeds + manipulation.variants), y) != manipulation.noisy
@@ -78,7 +80,9 @@ def test_known_answers_for_images():
     np.testing.assert_allclose(m.Rotate([0, 90], False, "bilinear")(x, 1), np.rot90(x, axes=(1, 2)), atol=1e-6)
     np.testing.assert_allclose(m.Rotate([0, 90])(x, 1), np.rot90(m.Rotate([0, 90])(x, 0), axes=(1, 2)), atol=1e-3)
     np.testing.assert_array_equal(m.Shift([-2, 1])(x, 1), np.pad(x, ((0, 0), (0, 0), (3, 1), (0, 0))))
-    np.testing.assert_array_equal(m.Shift([-2, 1], "vertical", 0)(x, 0), np.pad(x[:, 2:], ((0, 0), (0, 2), (0, 0), (0, 0))))
+    np.testing.assert_array_equal(
+        m.Shift([-2, 1], "vertical", 0)(x, 0), np.pad(x[:, 2:], ((0, 0), (0, 2), (0, 0), (0, 0)))
+    )
     np.testing.assert_allclose(m.Blur([0, 1.5])(x, 1), ndimage.gaussian_filter(x, (0, 1.5, 1.5, 0)), atol=1e-5)
     np.testing.assert_allclose(np.std(m.Contrast([1, 0.5])(x, 1), (1, 2)), x.std((1, 2)) / 2, rtol=1e-4)
     noise = m.Noise([0, 0.1])(np.zeros((50, 12, 12, 1)), 1) - m.Noise([0, 0.1])(np.zeros((50, 12, 12, 1)), 0)
@@ -95,7 +99,9 @@ def test_known_answers_for_sounds():
     ears = np.std(m.LevelDifference([0, 20])(WAVES[:1], 1, [0])[0], 0)
     assert ears[1] / ears[0] == pytest.approx(10, rel=1e-4)
     octave = m.Interval([7, 12])(WAVES, 1).numpy()
-    np.testing.assert_allclose(octave[0, 20:-20, 0], (WAVES[0] + np.sin(2 * np.pi * 800 * TIME))[20:1180] / 2, atol=2e-3)
+    np.testing.assert_allclose(
+        octave[0, 20:-20, 0], (WAVES[0] + np.sin(2 * np.pi * 800 * TIME))[20:1180] / 2, atol=2e-3
+    )
     assert sorted(np.argsort(-spectrum(m.Interval([7, 12])(WAVES, 0).numpy()))[:2] * 10) == [400, 600]
     assert np.sum(m.TimeMask([0, 50])(1 + 0 * WAVES, 1, range(4)) == 0, (1, 2)).tolist() == [600] * 4
     kept = np.std(m.FrequencyMask([0, 4000])(WAVES[[0] * 4], 1, range(4)), (1, 2)) / WAVES[0].std()
@@ -106,7 +112,9 @@ def test_crossing_covers_every_pair_of_levels_and_variants():
     crossed, x = m.Crossed(m.Disparity([0, 1]), m.Symmetry(["none", "both"])), images(1)
     assert crossed.levels == ("0/none", "0/both", "1/none", "1/both") and crossed.variants == 8
     for seed in range(8):
-        np.testing.assert_array_equal(crossed(x, 3, [seed]), crossed.second(crossed.first(x, 1, [seed % 2]), 1, [seed // 2]))
+        np.testing.assert_array_equal(
+            crossed(x, 3, [seed]), crossed.second(crossed.first(x, 1, [seed % 2]), 1, [seed // 2])
+        )
 
 
 @pytest.mark.parametrize("function", [lambda x, gain: np.asarray(x) * gain, lambda x, gain, seed: tf.multiply(x, gain)])
@@ -125,7 +133,9 @@ def test_the_spectrogram_equals_librosas_whether_cached_or_not():
         mel = librosa.feature.melspectrogram(y=ears, sr=12000, n_fft=1024, hop_length=430, n_mels=28)
         twin = 1 + np.log10(np.clip(mel / mel[1].max(), 1e-6, 1)) / 6
         np.testing.assert_allclose(shown, np.moveaxis(twin[:: 1 - 2 * (int(seed) % 2)], 0, 2), atol=1e-4)
-    np.testing.assert_allclose(task.render(tf.constant(waves), batch["level"], batch["seed"]), batch["stimuli"], atol=1e-4)
+    np.testing.assert_allclose(
+        task.render(tf.constant(waves), batch["level"], batch["seed"]), batch["stimuli"], atol=1e-4
+    )
 
 
 def test_silence_gives_a_blank_spectrogram():

@@ -11,7 +11,9 @@ from tensorflow_datasets.image_classification import mnist
 import prl_keras as prl
 from prl_keras.pipelines.sources.audiomnist_builder import AudioMnist
 
-pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::DeprecationWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::DeprecationWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
 
 
 def test_mnist_is_downloaded_once_and_keeps_its_labels(served, tmp_path, monkeypatch):
@@ -45,7 +47,9 @@ def test_audiomnist_from_our_builder_equals_the_folder(served, tmp_path, monkeyp
     data = tmp_path / "archive" / "AudioMNIST-master" / "data"
     for speaker, digit in np.ndindex(5, 10):
         (data / f"0{speaker}").mkdir(parents=True, exist_ok=True)
-        soundfile.write(data / f"0{speaker}" / f"{digit}_0{speaker}_0.wav", np.full(99, (10 * speaker + digit) / 64), 12000)
+        soundfile.write(
+            data / f"0{speaker}" / f"{digit}_0{speaker}_0.wav", np.full(99, (10 * speaker + digit) / 64), 12000
+        )
     shutil.make_archive(folder / "master", "zip", tmp_path / "archive")
     monkeypatch.setattr(AudioMnist, "URL", f"{address}/master.zip")
     built, local = prl.sources.load("audiomnist", data_dir=tmp_path / "tfds"), prl.sources.load(data)

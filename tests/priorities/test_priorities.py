@@ -121,7 +121,9 @@ def test_energies_equal_scipys_filters_on_each_channel(height, width, channels):
 
 
 def test_known_answers_without_state():
-    seen = record(inputs=[[1, 0], [1, -2], [0, 0]], error=[4, 2, 0], loss=[1, 2, 3], negative_elbo=[7, 8, 9], code=[[0], [1], [4]])
+    seen = record(
+        inputs=[[1, 0], [1, -2], [0, 0]], error=[4, 2, 0], loss=[1, 2, 3], negative_elbo=[7, 8, 9], code=[[0], [1], [4]]
+    )
     answers = [
         (p.Compression(), [-4, -2 / 3, -np.inf]),
         (p.Compression(form="difference"), [-2, 2, -np.inf]),
@@ -158,7 +160,9 @@ def test_saliency_is_the_error_inside_the_hidden_patch_and_a_view_is_a_goal():
     seen = Record(inputs=x, seeds=tf.range(3), rerun=lambda y: Record(reconstruction=y, code=y[:, 0, 0]))
     assert p.Saliency(0.3).hidden(seen).numpy().sum((1, 2, 3)).tolist() == [18] * 3
     np.testing.assert_allclose(p.Saliency(0.3)(seen), [1, 4, 9])
-    np.testing.assert_allclose(p.ViewDistance(lambda y, seeds: 2 * y)(seen), np.sqrt(2) * np.array([1, 2, 3]), rtol=1e-6)
+    np.testing.assert_allclose(
+        p.ViewDistance(lambda y, seeds: 2 * y)(seen), np.sqrt(2) * np.array([1, 2, 3]), rtol=1e-6
+    )
 
 
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=12))
@@ -180,12 +184,19 @@ def test_similarity_novelty_equals_its_twin(kind, rate):
     curves /= curves.sum(2, keepdims=True)
     active = np.maximum(codes.reshape(6, 3, 2), 0) + 1e-3
     pairs = np.array([[np.outer(c[a], c[b]).ravel() for a, b in ((0, 1), (0, 2), (1, 2))] for c in curves])
-    components = {"tuning": curves, "pairs": pairs, "activations": active, "normalised": active / active.sum(2, keepdims=True)}[kind]
+    components = {
+        "tuning": curves,
+        "pairs": pairs,
+        "activations": active,
+        "normalised": active / active.sum(2, keepdims=True),
+    }[kind]
     priority, w = p.SimilarityNovelty(kind, 2, rate=rate), np.full(components.shape[1:], 1 / components.shape[2])
     priority.calibrate(record(code=codes))
     for t, k in enumerate(components, 1):
         familiarity, seen = (w * k).sum(1, keepdims=True), record(code=codes[t - 1 : t])
-        assert priority(seen).numpy().item() == pytest.approx(-np.log(familiarity).sum() / (2 if kind == "pairs" else 1), abs=1e-4)
+        assert priority(seen).numpy().item() == pytest.approx(
+            -np.log(familiarity).sum() / (2 if kind == "pairs" else 1), abs=1e-4
+        )
         priority.update(seen, tf.ones(1))
         w += (rate or 1 / (t + k.shape[1])) * (w * k / familiarity - w)
 

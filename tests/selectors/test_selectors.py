@@ -35,7 +35,14 @@ ALL = [
     s.WeightFunction(best_only),
 ]
 SCORES = np.array([-4, -1, -6, -2, -5, -3], "f") * 1e-5
-HOSTILE = [SCORES, [0] * 6, [np.nan] * 6, [np.nan, -np.inf, np.inf, 0, 1, 2], [3e38, -3e38, 0, 1e-38, 1, 1], SCORES[::-1]]
+HOSTILE = [
+    SCORES,
+    [0] * 6,
+    [np.nan] * 6,
+    [np.nan, -np.inf, np.inf, 0, 1, 2],
+    [3e38, -3e38, 0, 1e-38, 1, 1],
+    SCORES[::-1],
+]
 
 
 def fresh(selector):

@@ -28,7 +28,10 @@ def test_a_run_writes_its_folder_and_has_the_weights_of_plain_fit(tmp_path):
     assert result["bias"] == np.mean(stimuli.filter(like="error_").idxmin(axis=1) == "error_0")
     assert (result["n_train"], result["n_test"], result["chance"], result["effective_epsilon"]) == (100, 20, 0.2, 0)
     assert result["probe_accuracy_converged"] == prl.analysis.probes(model, task, 3).converged
-    assert sorted(file.name for file in (tmp_path / "weights").iterdir()) == ["epoch-001.weights.h5", "epoch-005.weights.h5"]
+    assert sorted(file.name for file in (tmp_path / "weights").iterdir()) == [
+        "epoch-001.weights.h5",
+        "epoch-005.weights.h5",
+    ]
 
     written = {file: file.stat().st_mtime_ns for file in tmp_path.glob("[!.]*")}
     assert prl.run("disparity", out=tmp_path, **{**TINY, "epochs": 5, "seed": 3}) == result
@@ -67,6 +70,8 @@ def test_a_loss_that_is_not_finite_stops_the_run(tmp_path):
         ({"options.drow": "signed"}, "Did you mean 'draw'"),
         ({"expected": 2}, "expected has no effect"),
         ({"selector": "Softmax"}, "set the default selector"),
+        ({"loss": "msee"}, "no such loss"),
+        ({"experiment": None, "manipulation": {"name": "Symmetry", "axes": 3}}, "wrong type"),
         ({"data": "nowhere"}, "no such folder"),
         ({"source.size": 32}, "size"),
         ({"experiment": "onset", "epochs": 1}, "a stage of the schedule gets none"),
@@ -79,7 +84,9 @@ def test_settings_are_checked_before_anything_is_written(changes, message, tmp_p
 
 
 def test_a_settings_file_as_notepad_saves_it_with_paths_beside_it(tmp_path):
-    (tmp_path / "a.toml").write_bytes('\ufeffdata = "été"\r\nk = 25.0\r\n[manipulation]\r\nname = "Symmetry"\r\n'.encode())
+    (tmp_path / "a.toml").write_bytes(
+        '\ufeffdata = "été"\r\nk = 25.0\r\n[manipulation]\r\nname = "Symmetry"\r\n'.encode()
+    )
     settings = run_settings(tmp_path / "a.toml", {"manipulation.axes": ["both", "none"]})
     assert (settings.data, settings.k) == (str(tmp_path / "été"), 25)
     assert settings.manipulation == {"name": "Symmetry", "axes": ["both", "none"]}
@@ -102,18 +109,26 @@ def test_names_stay_text_and_blank_pictures_break_nothing(tmp_path):
     levels = ["<script>alert(1)", "=1+1", "$a_$ 猫"]
     for level, index in np.ndindex(3, 5):
         (tmp_path / "data" / levels[level]).mkdir(parents=True, exist_ok=True)
-        Image.fromarray(np.eye(6, k=index, dtype="u1") * 99 * level).save(tmp_path / "data" / levels[level] / f"{index}.png")
+        Image.fromarray(np.eye(6, k=index, dtype="u1") * 99 * level).save(
+            tmp_path / "data" / levels[level] / f"{index}.png"
+        )
     settings = {"data": tmp_path / "data", "source.size": 6, "model": "LinearAutoencoder", "epochs": 1}
     result = prl.run("categories", out=tmp_path / "run", **settings)
     page = (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
-    assert "<script" not in page and "&lt;script&gt;alert(1)" in page and "http" not in page.replace("base64", "").split("<img")[0]
+    assert (
+        "<script" not in page
+        and "&lt;script&gt;alert(1)" in page
+        and "http" not in page.replace("base64", "").split("<img")[0]
+    )
     assert "\n'=1+1/" in (tmp_path / "run" / "stimuli.csv").read_text(encoding="utf-8")
     assert result["bias"] is None and sorted(result["share_by_level"]) == sorted(levels)
 
 
 def test_a_users_own_model_runs_with_its_loss(tmp_path):
     def classifier(task, seed):
-        return keras.Sequential([keras.Input(task.shape), keras.layers.Flatten(name="code"), keras.layers.Dense(2, "softmax")])
+        return keras.Sequential(
+            [keras.Input(task.shape), keras.layers.Flatten(name="code"), keras.layers.Dense(2, "softmax")]
+        )
 
     settings = {"model": classifier, "loss": "sparse_categorical_crossentropy", "priority": "Loss", "epochs": 1}
     result = prl.run(tiny_task(), out=tmp_path, selector={"name": "Softmax"}, method="uniform", **settings)

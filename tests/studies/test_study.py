@@ -15,9 +15,15 @@ from prl_keras.studies import executors
 
 
 def test_a_grid_shares_its_controls():
-    study = prl.Study("disparity", seeds=[1, 2], methods=["prl", "uniform", "full"], grid={"epsilon": [0, 0.2], "k": [10, 20]})
+    study = prl.Study(
+        "disparity", seeds=[1, 2], methods=["prl", "uniform", "full"], grid={"epsilon": [0, 0.2], "k": [10, 20]}
+    )
     assert len(study) == 24
-    assert pd.Series([name.split("-")[0] for name in {cell.name for cell in study.cells}]).value_counts().to_dict() == {"prl": 8, "uniform": 4, "full": 2}
+    assert pd.Series([name.split("-")[0] for name in {cell.name for cell in study.cells}]).value_counts().to_dict() == {
+        "prl": 8,
+        "uniform": 4,
+        "full": 2,
+    }
 
 
 @pytest.mark.parametrize(
@@ -37,26 +43,19 @@ def test_a_mistake_stops_the_study_before_any_run(settings, message, tmp_path):
     assert not (tmp_path / "study").exists()
 
 
-def in_this_process(job, progress, *_):
-    """In place of a fresh process, which takes seconds to start."""
-    try:
-        executors.cloudpickle.loads(job)(progress=progress)
-    except prl.UserError as error:
-        return str(error)
-
-
 @keras.saving.register_keras_serializable("tests")
 def darkest(record):
     return -record.inputs[:, :, :6, 0][..., 0, 0] - record.error
 
 
-def test_controls_are_paired_a_failure_stops_nothing_and_finished_runs_are_skipped(tmp_path, monkeypatch):
-    monkeypatch.setattr(executors, "in_own_process", in_this_process)
+def test_controls_are_paired_a_failure_stops_nothing_and_finished_runs_are_skipped(tmp_path, in_this_process):
     (tmp_path / "people.csv").write_text("level,preference\n0,3\n4,2\n8,1\n")
     settings = {**TINY, "seeds": [0], "priority": darkest, "behaviour": tmp_path / "people.csv"}
     prl.Study("disparity", **settings).run(tmp_path / "study", jobs=1, progress=False)
     runs = {folder.name.split("-")[0]: folder for folder in (tmp_path / "study" / "runs").iterdir()}
-    tallies = {name: files.read_arrays(runs[name] / "winners.npz")["tally"] for name in ("prl", "uniform", "full", "yoked")}
+    tallies = {
+        name: files.read_arrays(runs[name] / "winners.npz")["tally"] for name in ("prl", "uniform", "full", "yoked")
+    }
     for tally in tallies.values():
         np.testing.assert_array_equal(tally[..., 0], tallies["prl"][..., 0])
     np.testing.assert_allclose(tallies["yoked"], tallies["prl"], atol=1e-6)
@@ -64,12 +63,17 @@ def test_controls_are_paired_a_failure_stops_nothing_and_finished_runs_are_skipp
     assert results["yoked"]["error_all"] != results["prl"]["error_all"]
     assert {result["untrained_bias"] for result in results.values()} == {results["untrained"]["bias"]}
     comparisons = files.read_table(tmp_path / "study" / "comparisons.csv").set_index(["control", "measure"])
-    assert comparisons.loc[("full", "error_all"), "difference"] == results["prl"]["error_all"] - results["full"]["error_all"]
+    assert (
+        comparisons.loc[("full", "error_all"), "difference"]
+        == results["prl"]["error_all"] - results["full"]["error_all"]
+    )
     assert ("untrained", "agreement") in comparisons.index
 
     written = (runs["prl"] / "model.keras").stat().st_mtime_ns
     conditions = {"wild": {"learning_rate": 1e30}, "tame": {}}
-    table = prl.Study("disparity", conditions=conditions, methods=["prl"], **settings).run(tmp_path / "study", jobs=1, progress=False)
+    table = prl.Study("disparity", conditions=conditions, methods=["prl"], **settings).run(
+        tmp_path / "study", jobs=1, progress=False
+    )
     assert list(table["status"]) == ["failed", "finished"] and "loss became" in table["failure"][0]
     assert (runs["prl"] / "model.keras").stat().st_mtime_ns == written
     assert "1 failed" in (tmp_path / "study" / "report.html").read_text(encoding="utf-8")
@@ -82,18 +86,42 @@ def test_a_crash_is_one_jobs_failure():
     assert "code 9" in outcomes[0] and outcomes[1] is None and seen == [(1, 0.5)]
 
 
-def test_dask_with_a_worker_killed_and_a_job_array_give_the_local_results(tmp_path, monkeypatch):
+def test_dask_with_a_worker_killed_and_a_job_array_give_the_local_results(tmp_path, in_this_process):
     pytest.importorskip("distributed")
-    (tmp_path / "s.toml").write_text(TINY_TOML.replace("epochs = 2", "epochs = 20") + 'seeds = [0]\nmethods = ["prl", "uniform"]')
-    dask, quiet = [sys.executable, "-m", "dask"], {"stderr": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "cwd": tmp_path}
-    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--scheduler-file", tmp_path / "scheduler.json"]
+    (tmp_path / "s.toml").write_text(
+        TINY_TOML.replace("epochs = 2", "epochs = 20") + 'seeds = [0]\nmethods = ["prl", "uniform"]'
+    )
+    dask, quiet = (
+        [sys.executable, "-m", "dask"],
+        {"stderr": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "cwd": tmp_path},
+    )
+    local = [
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+        "--scheduler-file",
+        tmp_path / "scheduler.json",
+    ]
     cluster = [subprocess.Popen([*dask, "scheduler", "--port", "0", *local], **quiet)]
     try:
-        cluster += [subprocess.Popen([*dask, "worker", "--nthreads", "1", "--no-nanny", *local], **quiet) for _ in range(2)]
-        wait_for(lambda: (tmp_path / "scheduler.json").exists() and (tmp_path / "scheduler.json").read_text().endswith("}"))
+        cluster += [
+            subprocess.Popen([*dask, "worker", "--nthreads", "1", "--no-nanny", *local], **quiet) for _ in range(2)
+        ]
+        wait_for(
+            lambda: (tmp_path / "scheduler.json").exists() and (tmp_path / "scheduler.json").read_text().endswith("}")
+        )
         address = files.read_json(tmp_path / "scheduler.json")["address"]
-        cluster.append(study := subprocess.Popen([*PRL, "study", "s.toml", "--out", "dask", "--scheduler", address], **quiet))
-        wait_for(lambda: list(tmp_path.glob("dask/runs/*/checkpoint.npz")) and len(list(tmp_path.glob("dask/runs/*/config.json"))) == 2)
+        cluster.append(
+            study := subprocess.Popen([*PRL, "study", "s.toml", "--out", "dask", "--scheduler", address], **quiet)
+        )
+        wait_for(
+            lambda: (
+                list(tmp_path.glob("dask/runs/*/checkpoint.npz"))
+                and len(list(tmp_path.glob("dask/runs/*/config.json"))) == 2
+            )
+        )
         assert not list(tmp_path.glob("dask/runs/*/result.json"))
         cluster[1].send_signal(signal.SIGKILL)
         assert study.wait(240) == 0
@@ -102,7 +130,6 @@ def test_dask_with_a_worker_killed_and_a_job_array_give_the_local_results(tmp_pa
             process.kill()
             process.wait()
 
-    monkeypatch.setattr(executors, "in_own_process", in_this_process)
     for index in (1, 0):
         prl.Study(tmp_path / "s.toml").run(tmp_path / "array", index=index, progress=False)
     assert not (tmp_path / "array" / "results.csv").exists()

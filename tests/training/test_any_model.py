@@ -38,7 +38,9 @@ def classifier():
 def two_headed():
     inputs = {name: keras.Input((4,), name=name) for name in "ab"}
     code = layers.Dense(3, name="code")(layers.Concatenate()(list(inputs.values())))
-    return keras.Model(inputs, {"kind": layers.Dense(3, "softmax", name="kind")(code), "size": layers.Dense(1, name="size")(code)})
+    return keras.Model(
+        inputs, {"kind": layers.Dense(3, "softmax", name="kind")(code), "size": layers.Dense(1, name="size")(code)}
+    )
 
 
 def listed():
@@ -52,7 +54,10 @@ CASES = {
     "classifier": (classifier, {"loss": "sparse_categorical_crossentropy", "metrics": ["accuracy"]}, (X, Y, W)),
     "dicts": (
         two_headed,
-        {"loss": {"kind": "sparse_categorical_crossentropy", "size": keras.losses.Huber()}, "loss_weights": {"kind": 2, "size": 0.5}},
+        {
+            "loss": {"kind": "sparse_categorical_crossentropy", "size": keras.losses.Huber()},
+            "loss_weights": {"kind": 2, "size": 0.5},
+        },
         ({"a": X, "b": X**2}, {"kind": Y, "size": W}, None),
     ),
     "lists": (listed, {"loss": ["mse", "mae"]}, ((X, X**2), (W, X[:, :2]), None)),
@@ -111,7 +116,9 @@ def test_add_loss_applies_with_a_warning():
 
 
 def test_masked_steps_cost_nothing():
-    inner = keras.Sequential([keras.Input((3,), dtype="int32"), layers.Embedding(4, 2, mask_zero=True), layers.Dense(1)])
+    inner = keras.Sequential(
+        [keras.Input((3,), dtype="int32"), layers.Embedding(4, 2, mask_zero=True), layers.Dense(1)]
+    )
     model, x = prl.Prioritized(inner, Loss(), Full()), np.array([[1, 2, 0], [3, 1, 0]])
     model.compile(loss="mse", jit_compile=False)
     y = np.array([[0, 0, 99], [0, 0, 99]], "f")[..., None]
@@ -129,7 +136,9 @@ def test_mixed_precision_follows_float32(policy):
         finally:
             keras.mixed_precision.set_global_policy("float32")
         assert isinstance(model.optimizer, keras.optimizers.LossScaleOptimizer) == (name == "mixed_float16")
-        return model.fit(tf.data.Dataset.from_tensors(X.reshape(12, 2, 2, 1)).repeat(20), epochs=2, verbose=0).history["loss"]
+        return model.fit(tf.data.Dataset.from_tensors(X.reshape(12, 2, 2, 1)).repeat(20), epochs=2, verbose=0).history[
+            "loss"
+        ]
 
     mixed = loss(policy)
     assert mixed[1] < mixed[0] == pytest.approx(loss("float32")[0], rel=0.2)

@@ -32,7 +32,9 @@ def test_each_epoch_draws_afresh_also_across_fits(derive):
         history = model.fit(derive(data), epochs=2, callbacks=[seen], verbose=0).history
     for epoch, shown in enumerate(seen.shown):
         draws = data.prl_plan.draws(epoch, 4)
-        assert shown.tolist() == [np.bincount(draws["level"][draws["step"] == s], minlength=3).tolist() for s in range(3)]
+        assert shown.tolist() == [
+            np.bincount(draws["level"][draws["step"] == s], minlength=3).tolist() for s in range(3)
+        ]
     assert len({shown.tobytes() for shown in seen.shown}) == 4
     assert model.tally[..., 1].sum(1).tolist() == [4, 4, 2]
     assert history["share_0"][-1] == pytest.approx(model.tally[:, 0, 1].sum() / 10)
@@ -71,6 +73,14 @@ def test_stages_change_at_exact_steps_and_a_continued_fit_is_the_same(tmp_path):
     same_weights(rest, whole)
 
 
+def test_a_schedule_starts_at_its_start_after_other_training():
+    task, seen = onset(), Tallies()
+    model = linear(task)
+    model.fit(tiny_task(prl.manipulations.Colour(), "red").train(10), epochs=3, verbose=0)
+    model.fit(task.train(10), epochs=6, callbacks=[seen], verbose=0)
+    assert [np.count_nonzero(shown.sum(0)) for shown in seen.shown] == [1, 2, 3, 3, 3, 3]
+
+
 def test_backup_and_restore_resumes_exactly_and_leaves_the_next_fit_alone(tmp_path):
     def crash(epoch, logs):
         if epoch == 2:
@@ -88,7 +98,9 @@ def test_backup_and_restore_resumes_exactly_and_leaves_the_next_fit_alone(tmp_pa
 
 
 def test_in_the_step_and_with_several_steps_per_call_it_is_the_same():
-    task = tiny_task(prl.manipulations.Crossed(prl.manipulations.Disparity([0, 1]), prl.manipulations.Noise([0, 0.1])), "0/0")
+    task = tiny_task(
+        prl.manipulations.Crossed(prl.manipulations.Disparity([0, 1]), prl.manipulations.Noise([0, 0.1])), "0/0"
+    )
     models = [linear(task) for _ in range(3)]
     models[2].compile(task.optimizer(), steps_per_execution=3)
     for model, in_step in zip(models, (False, True, False), strict=True):
@@ -157,8 +169,16 @@ def strategy():
 @pytest.mark.parametrize(
     "parts",
     [
-        lambda: (prl.models.ConvAutoencoder((8, 8, 2), 2, 1, 3), prl.priorities.MemoryDistance(5, 2), prl.selectors.TopK(4, 0.25)),
-        lambda: (prl.models.GroupedAutoencoder((8, 8, 2), 2, 2, 3), prl.priorities.BatchDistance(), prl.selectors.AdaptiveThreshold(0.5)),
+        lambda: (
+            prl.models.ConvAutoencoder((8, 8, 2), 2, 1, 3),
+            prl.priorities.MemoryDistance(5, 2),
+            prl.selectors.TopK(4, 0.25),
+        ),
+        lambda: (
+            prl.models.GroupedAutoencoder((8, 8, 2), 2, 2, 3),
+            prl.priorities.BatchDistance(),
+            prl.selectors.AdaptiveThreshold(0.5),
+        ),
     ],
 )
 def test_two_devices_match_one(parts, strategy):

@@ -97,7 +97,9 @@ def test_a_batch_without_winners_changes_nothing():
 def test_evaluation_is_not_weighted_and_xla_is_on():
     model, _ = trained(X, TopK(3), priority=Loss())
     assert model.jit_compile is True
-    assert model.evaluate(X, batch_size=3, verbose=0) == pytest.approx(twin(model.model.get_weights(), X)[0].mean(), rel=1e-5)
+    assert model.evaluate(X, batch_size=3, verbose=0) == pytest.approx(
+        twin(model.model.get_weights(), X)[0].mean(), rel=1e-5
+    )
 
 
 def test_k_beyond_the_batch_is_refused():

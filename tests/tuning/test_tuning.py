@@ -1,14 +1,15 @@
+import socket
+import subprocess
 import tomllib
 
 import keras_tuner
 import pandas as pd
 import pytest
-from helpers import same_weights, tiny_task
+from helpers import PRL, same_weights, tiny_task
 
 import prl_keras as prl
 from prl_keras.core import files
 from prl_keras.report.search_page import front
-from prl_keras.studies import executors
 from prl_keras.studies.settings import run_settings
 from prl_keras.tuning import HyperModel, hypermodel, search, trials
 from prl_keras.tuning.tuners import make_tuner
@@ -17,22 +18,16 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::s
 SMALL = {"n_train": 60, "n_test": 10, "model": "LinearAutoencoder", "batch_size": 18, "epochs": 1}
 
 
-@pytest.fixture
-def in_this_process(monkeypatch):
-    def do(job, progress, *_):
-        try:
-            executors.cloudpickle.loads(job)(progress=progress)
-        except prl.UserError as error:
-            return str(error)
-
-    monkeypatch.setattr(executors, "in_own_process", do)
-
-
 def test_the_default_space_gives_k_as_a_share_and_leaves_out_what_is_fixed():
     model = HyperModel("disparity")
     assert list(model.space.dimensions) == ["k_share", "epsilon", "batch_size", "latent"]
     assert model.space.settings({"k_share": 0.3, "batch_size": 100}).k == 30
-    narrowed = HyperModel("disparity", {"learning_rate": {"min": 1e-4, "max": 1e-2, "log": True}, "priority": {"energy": ["sobel"]}}, k=200, latent=4)
+    narrowed = HyperModel(
+        "disparity",
+        {"learning_rate": {"min": 1e-4, "max": 1e-2, "log": True}, "priority": {"energy": ["sobel"]}},
+        k=200,
+        latent=4,
+    )
     assert list(narrowed.space.dimensions) == ["epsilon", "batch_size", "learning_rate", "priority.energy"]
     assert narrowed.space.dimensions["batch_size"] == [250, 500]
     assert narrowed.settings(keras_tuner.HyperParameters()).priority == {"energy": "sobel"}
@@ -74,7 +69,9 @@ def test_a_killed_search_resumes_and_repeats_no_trial(name, tmp_path, monkeypatc
 
     monkeypatch.setattr(HyperModel, "fit", fit)
     monkeypatch.setattr("gc.collect", lambda: None)
-    model = HyperModel(tiny_task(), {"epsilon": [0, 0.5, 1], "k_share": [0.2, 0.4]}, model="LinearAutoencoder", batch_size=10, epochs=3)
+    model = HyperModel(
+        tiny_task(), {"epsilon": [0, 0.5, 1], "k_share": [0.2, 0.4]}, model="LinearAutoencoder", batch_size=10, epochs=3
+    )
     with pytest.raises(KeyboardInterrupt):
         make_tuner(name, model, 6, 0, tmp_path).search()
     tuner = make_tuner(name, model, 6, 0, tmp_path)
@@ -89,14 +86,18 @@ def test_a_promoted_trial_keeps_its_optimizer(tmp_path):
         for epochs in stops:
             trials.score_seeds([(settings, tmp_path / folder)], epochs, "bias", lambda done: None)
     for epochs in (1, 3):
-        assert len({trials.score_file(tmp_path / folder, epochs).read_text() for folder in ("promoted", "straight")}) == 1
+        assert (
+            len({trials.score_file(tmp_path / folder, epochs).read_text() for folder in ("promoted", "straight")}) == 1
+        )
 
 
 def test_a_stock_tuner_keeps_each_seed_and_gives_the_best_model(tmp_path, in_this_process):
     def objective(model, task):
         return float(model.model.get_weights()[1][0])
 
-    model = HyperModel(tiny_task(), {"k_share": [0.5]}, objective, [4, 5], model="LinearAutoencoder", batch_size=18, epsilon=0)
+    model = HyperModel(
+        tiny_task(), {"k_share": [0.5]}, objective, [4, 5], model="LinearAutoencoder", batch_size=18, epsilon=0
+    )
     tuner = keras_tuner.RandomSearch(model, model.objective, 1, directory=tmp_path)
     tuner.search(epochs=1)
     [trial] = tuner.oracle.get_best_trials()
@@ -120,8 +121,25 @@ def test_a_search_with_a_chief_and_two_workers(tmp_path):
     assert tomllib.loads((tmp_path / "search" / "best.toml").read_text())["k"] == best["settings"]["k"]
     result = prl.run(tmp_path / "search" / "best.toml", out=tmp_path / "again")
     assert (result["n_train"], result["bias"]) == (60, best["test"]["bias"])
-    same_weights(prl.load_model(tmp_path / "again" / "model.keras"), prl.load_model(tmp_path / "search" / "best" / "model.keras"))
+    same_weights(
+        prl.load_model(tmp_path / "again" / "model.keras"), prl.load_model(tmp_path / "search" / "best" / "model.keras")
+    )
     assert search("disparity", out=tmp_path / "search", **settings) == best
+
+
+def test_a_worker_that_starts_before_its_chief_joins_it(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    settings = [f"--set={name}={value}" for name, value in {**SMALL, "seeds": [0]}.items()]
+    role = [*PRL, "tune", "disparity", "--trials=1", f"--out={tmp_path}", f"--address={address}", *settings, "--role"]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([*role, "worker"], **quiet) as worker, subprocess.Popen([*role, "chief"], **quiet) as chief:
+        try:
+            assert (worker.wait(240), chief.wait(240)) == (0, 0)
+        finally:
+            worker.kill()
+            chief.kill()
+    assert (tmp_path / "best.json").exists()
 
 
 def test_the_front_holds_the_trials_that_nothing_beats():

@@ -56,7 +56,8 @@ class Manipulation(Component):
         names = tuple(level_name(level) for level in levels)
         if not 2 <= len(names) <= MAX_LEVELS or len(set(names)) < len(names):
             raise UserError(
-                f"{type(self).__name__} needs 2 to {MAX_LEVELS} levels that differ. Received {len(names)}: {names[:12]}."
+                f"{type(self).__name__} needs 2 to {MAX_LEVELS} levels that differ. "
+                f"Received {len(names)}: {names[:12]}."
             )
         object.__setattr__(self, "levels", names)  # a plain tuple, not one that Keras tracks
 
@@ -125,8 +126,8 @@ class Function(Manipulation):
             result = np.empty((len(level), *changed.shape[1:]), np.float32) if result is None else result
             if changed.shape != result[rows].shape:
                 raise UserError(
-                    f"At level {self.levels[index]} the manipulation gave shape {changed.shape}, not {result[rows].shape}. "
-                    "It must return one stimulus for each, of one shape at all levels."
+                    f"At level {self.levels[index]} the manipulation gave shape {changed.shape}, not "
+                    f"{result[rows].shape}. It must return one stimulus for each, of one shape at all levels."
                 )
             result[rows] = changed
         return tf.constant(result)

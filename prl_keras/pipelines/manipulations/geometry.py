@@ -157,7 +157,7 @@ class Rotate(Manipulation):
 
     def _origins(self, height: int, width: int, sign: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """The row and column that each pixel comes from: two arrays (levels, H·W)."""
-        y, x = (np.indices((height, width)).reshape(2, -1) - np.array([[height - 1], [width - 1]]) / 2)
+        y, x = np.indices((height, width)).reshape(2, -1) - np.array([[height - 1], [width - 1]]) / 2
         cos, sin = np.cos(self.angles)[:, None], np.sin(sign * self.angles)[:, None]
         return np.round(cos * y + sin * x + (height - 1) / 2, 9), np.round(cos * x - sin * y + (width - 1) / 2, 9)
 

@@ -81,7 +81,9 @@ def arrays(
     classes: tuple[str, ...] = ()
     columns: list[Any] = [None, None]
     if labels is not None:
-        given = [_column("labels", column, len(part)) for column, part in zip((labels, test_labels), parts, strict=False)]
+        given = [
+            _column("labels", column, len(part)) for column, part in zip((labels, test_labels), parts, strict=False)
+        ]
         indices, classes = encode_labels(np.concatenate(given))
         columns = np.split(indices, [len(parts[0])])
     whole = Split.whole(stores[0], columns[0], None if groups is None else _column("groups", groups, len(parts[0])))
@@ -109,7 +111,9 @@ def _load(path: Path) -> dict[str, np.ndarray]:
         return {"x": next(iter(found.values()))}
     known = {*_STIMULI, *_LABELS, "groups", "x_test", "y_test"}
     if sum(key in found for key in _STIMULI) != 1 or not set(found) <= known:
-        raise UserError(f"{path} holds {sorted(found)}. Name its arrays x, and if it has them y, groups, x_test, y_test.")
+        raise UserError(
+            f"{path} holds {sorted(found)}. Name its arrays x, and if it has them y, groups, x_test, y_test."
+        )
     return found
 
 
@@ -128,14 +132,18 @@ def _layout(shape: tuple[int, ...], layout: str | None, rate: int | None) -> str
         )
     check_choice("layout", layout, _LAYOUTS)
     if len(layout) != len(shape) or not all(shape) or (layout == "NT") != (rate is not None):
-        raise UserError(f"layout={layout!r} doesn't suit shape {shape} and rate={rate}. Sounds, and only they, have a rate.")
+        raise UserError(
+            f"layout={layout!r} doesn't suit shape {shape} and rate={rate}. Sounds, and only they, have a rate."
+        )
     return layout
 
 
 def _value_range(parts: list[np.ndarray], layout: str, given: Sequence[float] | None) -> tuple[float, float]:
     dtype = parts[0].dtype
     if dtype.kind not in "buif" or any(part.dtype != dtype or part.ndim != len(layout) for part in parts):
-        raise UserError(f"Stimuli must be real numbers of one type and layout. Received: {[p.dtype.name for p in parts]}.")
+        raise UserError(
+            f"Stimuli must be real numbers of one type and layout. Received: {[p.dtype.name for p in parts]}."
+        )
     least, most = min(float(part.min()) for part in parts), max(float(part.max()) for part in parts)
     if not all(np.isfinite([part.min(), part.max()]).all() for part in parts):
         raise UserError("The stimuli hold values that aren't finite numbers.")

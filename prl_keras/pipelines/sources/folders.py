@@ -138,7 +138,10 @@ def _table_rows(root: Path, table: str | Path, names: list[str], columns: list[s
             raise UserError(f"{path}, line {line}: a cell is empty.")
         if by_file.setdefault(name, values) != values:
             raise UserError(f"{path}, line {line}: {name} was already listed with other values.")
-    unlisted, absent = sorted(set(names) - set(by_file)), sorted(n for n in by_file if not (root / n).exists() and n not in names)
+    unlisted, absent = (
+        sorted(set(names) - set(by_file)),
+        sorted(n for n in by_file if not (root / n).exists() and n not in names),
+    )
     if unlisted or absent:
         raise UserError(f"{path} doesn't match {root}. Files without a row: {unlisted}. Rows without a file: {absent}.")
     return [by_file[name] for name in names]

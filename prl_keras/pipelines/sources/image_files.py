@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -54,7 +55,7 @@ def images(
 
 
 def image_shape(size: int | Sequence[int], colour: bool) -> tuple[int, int, int]:
-    sides = list(size) if isinstance(size, list | tuple) else [size, size]
+    sides: list[Any] = list(size) if isinstance(size, list | tuple) else [size, size]
     if len(sides) != 2 or not isinstance(colour, bool):
         raise UserError(f"size is a side or (height, width), and colour true or false. Received: {size}, {colour!r}.")
     for side in sides:
@@ -91,7 +92,7 @@ def fit_pixels(pixels: np.ndarray, shape: tuple[int, int, int]) -> np.ndarray:
         # Written so that a grey picture stored as RGB keeps its exact values.
         green = pixels[..., 1:2]
         pixels = green + ((pixels - green) @ _LUMA)[..., None]
-    planes = [
+    planes: list[Any] = [
         ImageOps.fit(Image.fromarray(np.ascontiguousarray(plane)), shape[1::-1], Image.Resampling.BILINEAR)
         for plane in np.moveaxis(pixels, 2, 0)
     ]

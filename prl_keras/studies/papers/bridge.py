@@ -21,23 +21,36 @@ _K, _BATCH, _PHASES = 50, 250, 12
 def _cells(scale: Scale) -> list[Cell]:
     """Every learner takes as many steps, on 50 samples each; the bandit pulls about one sample for each."""
     digits = {"n_test": 2000, **scale.passive("disparity", 3)}
-    mixed = {"experiment": "mixed", "seeds": scale.seed_list(5), "epochs": 3 if scale.quick else 30, "learning_rate": 0.01}
+    mixed: dict[str, Any] = {
+        "experiment": "mixed",
+        "seeds": scale.seed_list(5),
+        "epochs": 3 if scale.quick else 30,
+        "learning_rate": 0.01,
+    }
     cells = []
-    for world, base, group_size, decay in (("disparity", digits, 1, {}), ("mixed world", mixed, 4, {"weight_decay": 0.0})):
+    for world, base, group_size, decay in (
+        ("disparity", digits, 1, {}),
+        ("mixed world", mixed, 4, {"weight_decay": 0.0}),
+    ):
         uniform = Study(base, methods=["uniform"], **decay).cells
         stimuli = len(make_task(uniform[0].settings).source.train)
         steps, left_over = divmod(base["epochs"] * stimuli, _BATCH * _PHASES)
         if left_over or stimuli % _BATCH:
             raise UserError(
-                f"To train all learners on equally many samples, the {stimuli:,} stimuli must fill batches of {_BATCH}, "
-                f"and the steps must divide by {_PHASES}. Change --epochs or the data."
+                f"To train all learners on equally many samples, the {stimuli:,} stimuli must fill batches "
+                f"of {_BATCH}, and the steps must divide by {_PHASES}. Change --epochs or the data."
             )
         shared = {key: value for key, value in base.items() if key not in ("seeds", "epochs")}
         turns = {"rounds": _PHASES - 1, "steps": steps, "batch_size": _K, "initial": steps * _K, "pulls": steps * _K}
-        priorities: dict[str, Any] = {"compression": "Compression", "novelty": {"name": "SimilarityNovelty", "group_size": group_size}}
+        priorities: dict[str, Any] = {
+            "compression": "Compression",
+            "novelty": {"name": "SimilarityNovelty", "group_size": group_size},
+        }
         for name, priority in priorities.items():
             bandit = [
-                Cell({"method": "bandit"}, ExploreSettings.parse({**shared, **turns, "priority": priority, "seed": seed}))
+                Cell(
+                    {"method": "bandit"}, ExploreSettings.parse({**shared, **turns, "priority": priority, "seed": seed})
+                )
                 for seed in base["seeds"]
             ]
             passive = Study(base, methods=["prl"], priority=priority, **decay).cells
@@ -62,11 +75,17 @@ def _claims(table: pd.DataFrame) -> Iterator[Claim]:
         name, runs = f"{world}, {priority}", rows.drop_duplicates(["method", "seed"])
         for measure in ("bias", "mir"):
             if runs[measure].notna().all():
-                gains = {m: estimate(pick(runs, measure, method=m) - pick(runs, measure, method="uniform")) for m in ("prl", "bandit")}
+                gains = {
+                    m: estimate(pick(runs, measure, method=m) - pick(runs, measure, method="uniform"))
+                    for m in ("prl", "bandit")
+                }
                 evidence = "; ".join(f"{method} - uniform: {found}" for method, found in gains.items())
                 yield Claim(f"{name}: the effect on {measure.replace('mir', 'MIR')}", MEASURED, evidence)
         for column, words in (("chosen", "what they train on"), ("votes", "what they come to encode best")):
-            shares = {m: rows[rows["method"] == m].pivot(index="seed", columns="level", values=column) for m in ("prl", "bandit", "uniform")}
+            shares = {
+                m: rows[rows["method"] == m].pivot(index="seed", columns="level", values=column)
+                for m in ("prl", "bandit", "uniform")
+            }
             overlap = {m: np.minimum(shares[m], shares["bandit"]).sum(axis="columns") for m in ("prl", "uniform")}
             found = claim(
                 f"{name}: in {words}, PRL is more like the bandit than the uniform control is",
@@ -76,4 +95,6 @@ def _claims(table: pd.DataFrame) -> Iterator[Claim]:
             yield found._replace(evidence=f"{means}; {found.evidence}")
 
 
-RECIPES = {"active-passive": Recipe("Active choice beside passive weighting (ours)", _cells, _table, _claims, "active_passive")}
+RECIPES = {
+    "active-passive": Recipe("Active choice beside passive weighting (ours)", _cells, _table, _claims, "active_passive")
+}

@@ -30,7 +30,10 @@ def stimuli(root: Path, results: pd.DataFrame) -> pd.DataFrame:
     for _, run in results.iterrows():
         folder = root / "runs" / run["run"]
         pictures[run["experiment"]] = files.read_arrays(folder / "examples.npz")["stimuli"]
-        rows += [{"experiment": run["experiment"], **level} for level in files.read_json(folder / "result.json")["audit"]["levels"]]
+        rows += [
+            {"experiment": run["experiment"], **level}
+            for level in files.read_json(folder / "result.json")["audit"]["levels"]
+        ]
     files.write_arrays(root / "figures" / "prl-2.npz", pictures)
     return pd.DataFrame(rows)
 
@@ -94,14 +97,26 @@ def latent_space(root: Path, results: pd.DataFrame) -> pd.DataFrame:
         codes = codes[np.arange(len(rows)) % task.variants, np.arange(len(rows))]  # (stimuli, levels, D)
         at = {name: codes[:, task.levels.index(name)] for name in ("0", "4")}
         folds = KFold(5, shuffle=True, random_state=0)
-        scores = {f"neighbour_accuracy_{name}": cross_val_score(KNeighborsClassifier(10), z, labels, cv=folds).mean() for name, z in at.items()}
+        scores = {
+            f"neighbour_accuracy_{name}": cross_val_score(KNeighborsClassifier(10), z, labels, cv=folds).mean()
+            for name, z in at.items()
+        }
         # The paper doesn't say how it draws codes. Ours have each unit's mean and spread over all disparities.
         random = np.random.default_rng(run["seed"]).normal(codes.mean((0, 1)), codes.std((0, 1)), (500, codes.shape[2]))
         decoded = network.decode(random.astype(np.float32)).numpy()
         smallest = _eye_difference(task.present(split, rows[:BATCH], task.levels.index("2"), 0))
-        table.append({"method": run["method"], "seed": run["seed"], **scores, "eye_difference": _eye_difference(decoded) / smallest})
+        table.append(
+            {
+                "method": run["method"],
+                "seed": run["seed"],
+                **scores,
+                "eye_difference": _eye_difference(decoded) / smallest,
+            }
+        )
         if f"{run['method']}_decoded" not in pictures:
             embedded = TSNE(random_state=0, max_iter=500).fit_transform(np.concatenate(list(at.values())))
-            pictures.update({f"{run['method']}_decoded": decoded[:24], f"{run['method']}_tsne": embedded, "labels": labels})
+            pictures.update(
+                {f"{run['method']}_decoded": decoded[:24], f"{run['method']}_tsne": embedded, "labels": labels}
+            )
     files.write_arrays(root / "figures" / "prl-7.npz", pictures)
     return pd.DataFrame(table)

@@ -31,11 +31,19 @@ def _survey(components: Mapping[str, str]) -> dict[str, Any]:
 
 def _trained(scale: Scale, factor_counts: tuple[int, ...]) -> list[Cell]:
     """Autoencoders trained on 4,000 disentangled samples, with no bandit."""
-    settings = {"world": "synthetic", **_ALWAYS_DISENTANGLED, "initial": 4000, "rounds": 0, "steps": 300 if scale.quick else 3000}
+    settings = {
+        "world": "synthetic",
+        **_ALWAYS_DISENTANGLED,
+        "initial": 4000,
+        "rounds": 0,
+        "steps": 300 if scale.quick else 3000,
+    }
     return [
         cell
         for count in factor_counts
-        for cell in _cells(scale, 8, {"factors": count}, {**settings, "options.factors": count, **_survey(_AE_COMPONENTS)})
+        for cell in _cells(
+            scale, 8, {"factors": count}, {**settings, "options.factors": count, **_survey(_AE_COMPONENTS)}
+        )
     ]
 
 
@@ -43,14 +51,22 @@ def _information(root: Path, results: pd.DataFrame) -> pd.DataFrame:
     tables = []
     for _, run in results.iterrows():
         matrix = pd.DataFrame(files.read_arrays(root / "runs" / run["run"] / "code.npz")["information"])
-        long = matrix.rename(index=lambda i: i + 1, columns=lambda i: i + 1).rename_axis(index="unit", columns="factor").stack()
+        long = (
+            matrix.rename(index=lambda i: i + 1, columns=lambda i: i + 1)
+            .rename_axis(index="unit", columns="factor")
+            .stack()
+        )
         tables.append(long.rename("information").reset_index().assign(seed=run["seed"], mir=run["mir"]))
     return pd.concat(tables)
 
 
 def _information_claims(table: pd.DataFrame) -> Iterator[Claim]:
     scores = estimate(table.groupby("seed")["mir"].first())
-    yield claim("trained on disentangled data, the code is mostly disentangled (MIR above 0.5)", [("MIR", scores)], lambda e: e.above(0.5))
+    yield claim(
+        "trained on disentangled data, the code is mostly disentangled (MIR above 0.5)",
+        [("MIR", scores)],
+        lambda e: e.above(0.5),
+    )
 
 
 def _rewards(root: Path, results: pd.DataFrame) -> pd.DataFrame:
@@ -70,7 +86,10 @@ def _reward_claims(table: pd.DataFrame) -> Iterator[Claim]:
         yield claim(f"{name}: entangled data is more novel than data with a single factor", steps[:1])
         if "factors" in rows:
             gaps = rows.assign(gap=rows["disentangled"] - rows["entangled"])
-            growth = [(f"M = {b} - M = {a}", estimate(pick(gaps, "gap", factors=b) - pick(gaps, "gap", factors=a))) for a, b in ((2, 4), (4, 8))]
+            growth = [
+                (f"M = {b} - M = {a}", estimate(pick(gaps, "gap", factors=b) - pick(gaps, "gap", factors=a)))
+                for a, b in ((2, 4), (4, 8))
+            ]
             yield claim(f"{name}: the gap grows with the number of factors", growth)
 
 
@@ -82,7 +101,9 @@ def _synthetic_agents(scale: Scale) -> list[Cell]:
         "two identical arms": {"arms": ["disentangled", "disentangled"]},
     }
     base = {"world": "synthetic", **(_QUICK if scale.quick else {})}
-    return [cell for name, changes in agents.items() for cell in _cells(scale, 10, {"condition": name}, {**base, **changes})]
+    return [
+        cell for name, changes in agents.items() for cell in _cells(scale, 10, {"condition": name}, {**base, **changes})
+    ]
 
 
 def _scene_agents(scale: Scale, only: str | None = None) -> list[Cell]:
@@ -92,9 +113,15 @@ def _scene_agents(scale: Scale, only: str | None = None) -> list[Cell]:
         "random": {"agent": "random"},
         "always disentangled": {**_ALWAYS_DISENTANGLED, **_survey(_VAE_COMPONENTS)},
     }
-    base = {"world": "shapes", "data": scale.shapes or "sample", **({**_QUICK, "options.size": 8} if scale.quick else {})}
+    base = {
+        "world": "shapes",
+        "data": scale.shapes or "sample",
+        **({**_QUICK, "options.size": 8} if scale.quick else {}),
+    }
     chosen = {name: changes for name, changes in agents.items() if only in (None, name)}
-    return [cell for name, changes in chosen.items() for cell in _cells(scale, 5, {"condition": name}, {**base, **changes})]
+    return [
+        cell for name, changes in chosen.items() for cell in _cells(scale, 5, {"condition": name}, {**base, **changes})
+    ]
 
 
 def _rounds(root: Path, results: pd.DataFrame) -> pd.DataFrame:
@@ -107,25 +134,53 @@ def _rounds(root: Path, results: pd.DataFrame) -> pd.DataFrame:
 
 
 def _bandit_claims(table: pd.DataFrame) -> Iterator[Claim]:
-    runs = table.groupby(["condition", "seed"], sort=False).agg(share=("share_disentangled", "mean"), mir=("mir", "last")).reset_index()
+    runs = (
+        table.groupby(["condition", "seed"], sort=False)
+        .agg(share=("share_disentangled", "mean"), mir=("mir", "last"))
+        .reset_index()
+    )
     for name in runs["condition"].unique():
         share, score = (pick(runs, column, condition=name) for column in ("share", "mir"))
         gain = [("MIR - random agent's", estimate(score - pick(runs, "mir", condition="random")))]
         if name == "two identical arms":
-            yield claim(f"with {name}, the share stays within {EVEN_MARGIN} of one half (our check)", [("share - 0.5", estimate(share - 0.5))], within(EVEN_MARGIN))
+            yield claim(
+                f"with {name}, the share stays within {EVEN_MARGIN} of one half (our check)",
+                [("share - 0.5", estimate(share - 0.5))],
+                within(EVEN_MARGIN),
+            )
         elif name == "always disentangled":
             yield claim("a learner that only gets disentangled data beats the random agent (our check)", gain)
         elif name != "random":
-            yield claim(f"{name}: the agent prefers the disentangled arm", [("share", estimate(share))], lambda found: found.above(0.5))
+            yield claim(
+                f"{name}: the agent prefers the disentangled arm",
+                [("share", estimate(share))],
+                lambda found: found.above(0.5),
+            )
             yield claim(f"{name}: its code is more disentangled than the random agent's", gain)
 
 
 RECIPES = {
-    "novelty-1b": Recipe("What each unit knows", lambda s: _trained(s, (3,)), _information, _information_claims, "information"),
-    "novelty-1c": Recipe("Novelty of each kind of data: autoencoder", lambda s: _trained(s, (2, 3, 4, 8)), _rewards, _reward_claims, "rewards"),
-    "novelty-1d": Recipe(
-        "Novelty of each kind of data: discrete VAE", lambda s: _scene_agents(s, "always disentangled"), _rewards, _reward_claims, "rewards"
+    "novelty-1b": Recipe(
+        "What each unit knows", lambda s: _trained(s, (3,)), _information, _information_claims, "information"
     ),
-    "novelty-2b": Recipe("Novelty seeking against random choice: autoencoder", _synthetic_agents, _rounds, _bandit_claims, "bandit"),
-    "novelty-scenes": Recipe("Novelty seeking against random choice: discrete VAE", _scene_agents, _rounds, _bandit_claims, "bandit"),
+    "novelty-1c": Recipe(
+        "Novelty of each kind of data: autoencoder",
+        lambda s: _trained(s, (2, 3, 4, 8)),
+        _rewards,
+        _reward_claims,
+        "rewards",
+    ),
+    "novelty-1d": Recipe(
+        "Novelty of each kind of data: discrete VAE",
+        lambda s: _scene_agents(s, "always disentangled"),
+        _rewards,
+        _reward_claims,
+        "rewards",
+    ),
+    "novelty-2b": Recipe(
+        "Novelty seeking against random choice: autoencoder", _synthetic_agents, _rounds, _bandit_claims, "bandit"
+    ),
+    "novelty-scenes": Recipe(
+        "Novelty seeking against random choice: discrete VAE", _scene_agents, _rounds, _bandit_claims, "bandit"
+    ),
 }

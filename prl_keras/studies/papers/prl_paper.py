@@ -62,25 +62,39 @@ def _main_claims(table: pd.DataFrame) -> Iterator[Claim]:
     ]
     for column, words, judge in claims:
         for experiment in table["experiment"].unique() if column in table else ():
-            yield claim(f"{experiment}: PRL has {words}", _against_controls(table, column, experiment=experiment), judge)
+            yield claim(
+                f"{experiment}: PRL has {words}", _against_controls(table, column, experiment=experiment), judge
+            )
 
 
 def _epsilon_claims(table: pd.DataFrame) -> Iterator[Claim]:
     def prl(column: str, epsilon: float) -> pd.Series:
         return pick(table, column, method="prl", value=epsilon)
 
-    yield claim("ε = 0 gives a higher error over all levels than the controls", _against_controls(table, "error_all", value=0))
-    yield claim(f"ε = 0.04 keeps the bias within {BIAS_MARGIN} of 1", [("bias - 1", estimate(prl("bias", 0.04) - 1))], lambda e: e.above(-BIAS_MARGIN))
+    yield claim(
+        "ε = 0 gives a higher error over all levels than the controls", _against_controls(table, "error_all", value=0)
+    )
+    yield claim(
+        f"ε = 0.04 keeps the bias within {BIAS_MARGIN} of 1",
+        [("bias - 1", estimate(prl("bias", 0.04) - 1))],
+        lambda e: e.above(-BIAS_MARGIN),
+    )
     ratios = [
         (f"PRL / {name} - 1", estimate(prl("error_all", 0.04) / pick(table, "error_all", method=name, value=0.04) - 1))
         for name in CONTROLS
     ]
-    yield claim(f"at ε = 0.04 the error over all levels is within {ERROR_MARGIN:.0%} of the controls'", ratios, within(ERROR_MARGIN))
+    yield claim(
+        f"at ε = 0.04 the error over all levels is within {ERROR_MARGIN:.0%} of the controls'",
+        ratios,
+        within(ERROR_MARGIN),
+    )
     # ε = 1 is the uniform control by construction, so it can't test this.
     nearer = []
     for column in ("bias", "error_all"):
         uniform = pick(table, column, method="uniform", value=0.04)
-        nearer.append((f"gain in {column}", estimate((prl(column, 0.04) - uniform).abs() - (prl(column, 0.2) - uniform).abs())))
+        nearer.append(
+            (f"gain in {column}", estimate((prl(column, 0.04) - uniform).abs() - (prl(column, 0.2) - uniform).abs()))
+        )
     yield claim("ε = 0.2 is nearer to the uniform control than ε = 0.04 is", nearer)
 
 
@@ -91,20 +105,30 @@ def _priority_claims(table: pd.DataFrame) -> Iterator[Claim]:
 
     last = table["epoch"].max()
     spread = {by: wide("energy", by, "prl", last).std(axis="columns") for by in ("digit", "disparity")}
-    yield claim("energy varies more with the digit than with disparity", [("difference of SDs", estimate(spread["digit"] - spread["disparity"]))])
+    yield claim(
+        "energy varies more with the digit than with disparity",
+        [("difference of SDs", estimate(spread["digit"] - spread["disparity"]))],
+    )
     leads = []
     for epoch in sorted(table.loc[table["method"] == "prl", "epoch"].unique()):
         priority = wide("priority", "disparity", "prl", epoch)
-        leads.append((f"lead at epoch {epoch}", estimate(priority["0"] - priority.drop(columns="0").max(axis="columns"))))
+        leads.append(
+            (f"lead at epoch {epoch}", estimate(priority["0"] - priority.drop(columns="0").max(axis="columns")))
+        )
     yield claim("PRL's priority peaks at zero disparity from the first epoch", leads)
     wins = wide("win_rate", "digit", "uniform", last)
     if {"1", "7"} < set(wins):
         rest = wins.drop(columns=["1", "7"]).mean(axis="columns")
-        yield claim("the uniform model would favour the digits 1 and 7", [(f"{d} - the rest", estimate(wins[d] - rest)) for d in "17"])
+        yield claim(
+            "the uniform model would favour the digits 1 and 7",
+            [(f"{d} - the rest", estimate(wins[d] - rest)) for d in "17"],
+        )
 
 
 def _curves(root: Path, results: pd.DataFrame) -> pd.DataFrame:
-    table = pd.concat(histories(root, rows).assign(experiment=name) for name, rows in results.groupby("experiment", sort=False))
+    table = pd.concat(
+        histories(root, rows).assign(experiment=name) for name, rows in results.groupby("experiment", sort=False)
+    )
     table["colours"] = (table[["shown_red", "shown_green", "shown_blue"]] > 0).sum(axis="columns")
     return table[["experiment", "method", "seed", "epoch", "loss", "test_error", "test_error_expected", "colours"]]
 
@@ -112,8 +136,12 @@ def _curves(root: Path, results: pd.DataFrame) -> pd.DataFrame:
 def _curve_claims(table: pd.DataFrame) -> Iterator[Claim]:
     for experiment, rows in table.groupby("experiment", sort=False):
         final = rows[rows["epoch"] == rows["epoch"].max()]
-        yield claim(f"{experiment}: PRL ends with the lowest training loss", _against_controls(final, "loss"), Estimate.below)
-        yield claim(f"{experiment}: PRL ends with the highest error over all levels", _against_controls(final, "test_error"))
+        yield claim(
+            f"{experiment}: PRL ends with the lowest training loss", _against_controls(final, "loss"), Estimate.below
+        )
+        yield claim(
+            f"{experiment}: PRL ends with the highest error over all levels", _against_controls(final, "test_error")
+        )
     onset = table[(table["experiment"] == "onset") & (table["method"] == "prl")]
     for colours, text, judge in (
         (2, "rises when green arrives", Estimate.above),
@@ -133,8 +161,16 @@ def _latent_claims(table: pd.DataFrame) -> Iterator[Claim]:
         return found.above(CLUSTERED)
 
     yield claim("PRL's codes cluster by digit at zero disparity", [score("prl", "neighbour_accuracy_0")], clustered)
-    yield claim("PRL's codes don't cluster by digit at disparity 4", [score("prl", "neighbour_accuracy_4")], lambda e: e.below(CLUSTERED))
-    yield claim("the uniform model's codes cluster by digit at both", [score("uniform", f"neighbour_accuracy_{d}") for d in (0, 4)], clustered)
+    yield claim(
+        "PRL's codes don't cluster by digit at disparity 4",
+        [score("prl", "neighbour_accuracy_4")],
+        lambda e: e.below(CLUSTERED),
+    )
+    yield claim(
+        "the uniform model's codes cluster by digit at both",
+        [score("uniform", f"neighbour_accuracy_{d}") for d in (0, 4)],
+        clustered,
+    )
     yield claim(
         "the eyes of PRL's decoded random codes differ by less than half of what a disparity of 2 gives",
         [score("prl", "eye_difference")],
@@ -149,19 +185,36 @@ def _sweep_claims(table: pd.DataFrame) -> Iterator[Claim]:
     def advantage(k: int) -> pd.Series:
         return at("bias", "prl", "k", k) - at("bias", "uniform", "k", k)
 
-    changes = [(f"{n} - 250", estimate(at("bias", "prl", "batch_size", n) - at("bias", "prl", "batch_size", 250))) for n in (50, 2000)]
+    changes = [
+        (f"{n} - 250", estimate(at("bias", "prl", "batch_size", n) - at("bias", "prl", "batch_size", 250)))
+        for n in (50, 2000)
+    ]
     yield claim(f"PRL's bias stays within {BIAS_MARGIN} across batch sizes", changes, within(BIAS_MARGIN))
-    fading = [(f"{m}, 2000 - 50", estimate(at("bias", m, "batch_size", 2000) - at("bias", m, "batch_size", 50))) for m in CONTROLS]
+    fading = [
+        (f"{m}, 2000 - 50", estimate(at("bias", m, "batch_size", 2000) - at("bias", m, "batch_size", 50)))
+        for m in CONTROLS
+    ]
     yield claim("the controls' bias fades with large batches", fading, Estimate.below)
-    yield claim("PRL's advantage in bias is largest at k = 50", [(f"50 - {k}", estimate(advantage(50) - advantage(k))) for k in (25, 100, 200)])
-    yield claim(f"at k = 200 the advantage is under {BIAS_MARGIN}", [("PRL - uniform", estimate(advantage(200)))], lambda e: e.below(BIAS_MARGIN))
+    yield claim(
+        "PRL's advantage in bias is largest at k = 50",
+        [(f"50 - {k}", estimate(advantage(50) - advantage(k))) for k in (25, 100, 200)],
+    )
+    yield claim(
+        f"at k = 200 the advantage is under {BIAS_MARGIN}",
+        [("PRL - uniform", estimate(advantage(200)))],
+        lambda e: e.below(BIAS_MARGIN),
+    )
     falls = [
         (f"{m}, {large} - {small}", estimate(at("error_all", m, "latent", large) - at("error_all", m, "latent", small)))
         for m in METHODS
         for small, large in ((2, 6), (6, 16))
     ]
     yield claim("the error falls as the code grows", falls, Estimate.below)
-    wins = [(f"size {n}, {name}", found) for n in (6, 16) for name, found in _against_controls(table, "error_expected", sweep="latent", value=n)]
+    wins = [
+        (f"size {n}, {name}", found)
+        for n in (6, 16)
+        for name, found in _against_controls(table, "error_expected", sweep="latent", value=n)
+    ]
     yield claim("from size 6 up, PRL has the lowest error at zero disparity", wins, Estimate.below)
 
 
@@ -171,7 +224,9 @@ def _stability_cells(scale: Scale) -> list[Cell]:
 
 
 def _stability(root: Path, results: pd.DataFrame) -> pd.DataFrame:
-    table = pd.concat(histories(root, rows).assign(draw=name) for name, rows in results.groupby("condition", sort=False))
+    table = pd.concat(
+        histories(root, rows).assign(draw=name) for name, rows in results.groupby("condition", sort=False)
+    )
     return table[["draw", "seed", "epoch", "test_bias"]]
 
 
@@ -179,8 +234,13 @@ def _stability_counts(table: pd.DataFrame) -> Iterator[Claim]:
     for draw, rows in table.groupby("draw", sort=False):
         bias = rows.groupby("seed")["test_bias"]
         formed, lasted = bias.max() >= FORMED, bias.last() >= FORMED
-        counts = f"never formed in {(~formed).sum()}, formed and decayed in {(formed & ~lasted).sum()}, lasted in {lasted.sum()}"
-        yield Claim(f"{draw} draws: how often the bias reaches {FORMED} and stays", MEASURED, f"of {len(formed)} seeds, it {counts}")
+        counts = f"never formed in {(~formed).sum()}, formed and decayed in {(formed & ~lasted).sum()}"
+        counts += f", and lasted in {lasted.sum()}"
+        yield Claim(
+            f"{draw} draws: how often the bias reaches {FORMED} and stays",
+            MEASURED,
+            f"of {len(formed)} seeds, it {counts}",
+        )
 
 
 def _stimulus_cells(scale: Scale) -> list[Cell]:
@@ -212,9 +272,15 @@ RECIPES = {
         _epsilon_claims,
         "sweeps",
     ),
-    "prl-5": Recipe("The parts of the priority", _disparity_cells, inspection.priority_parts, _priority_claims, "priority_parts"),
+    "prl-5": Recipe(
+        "The parts of the priority", _disparity_cells, inspection.priority_parts, _priority_claims, "priority_parts"
+    ),
     "prl-6": Recipe("Learning curves", _main, _curves, _curve_claims, "learning_curves"),
     "prl-7": Recipe("The latent space", _disparity_cells, inspection.latent_space, _latent_claims, "latent_space"),
-    "prl-8": Recipe("Batch size, k and latent size", _sweep_cells, columns("sweep", "value", *_SCORES), _sweep_claims, "sweeps"),
-    "stability": Recipe("How often the preference forms and lasts (ours)", _stability_cells, _stability, _stability_counts, "stability"),
+    "prl-8": Recipe(
+        "Batch size, k and latent size", _sweep_cells, columns("sweep", "value", *_SCORES), _sweep_claims, "sweeps"
+    ),
+    "stability": Recipe(
+        "How often the preference forms and lasts (ours)", _stability_cells, _stability, _stability_counts, "stability"
+    ),
 }

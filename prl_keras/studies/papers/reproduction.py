@@ -76,7 +76,11 @@ def _describe(results: pd.DataFrame, quick: bool) -> str:
         lengths = [f"{int(epochs)} epochs" for epochs in rows.get("epochs", pd.Series()).dropna().unique()]
         lengths = lengths or [f"{int(steps):,} steps" for steps in rows["steps"].unique()]
         sizes = rows.reindex(columns=["n_train", "n_test"]).max()
-        counts = f" ({int(sizes['n_train']):,} training and {int(sizes['n_test']):,} test stimuli)" if sizes.notna().all() else ""
+        counts = (
+            f" ({int(sizes['n_train']):,} training and {int(sizes['n_test']):,} test stimuli)"
+            if sizes.notna().all()
+            else ""
+        )
         parts.append(f"{labels['data']}{counts}, {' or '.join(lengths)}, {seed_names(rows['seed'])}")
     return "QUICK RUN, too small to test the paper. " * quick + "; ".join(parts) + "."
 
@@ -86,7 +90,11 @@ def draw(root: Path, fresh: Sequence[str] | None = None) -> pd.DataFrame:
     config = read_config(root)
     drawn, verdicts, waiting = [], [], []
     for name in (name for name in FIGURES if name in config["figures"]):
-        recipe, results, path = FIGURES[name], cells.gather(config["figures"][name], root), root / "figures" / f"{name}.csv"
+        recipe, results, path = (
+            FIGURES[name],
+            cells.gather(config["figures"][name], root),
+            root / "figures" / f"{name}.csv",
+        )
         if (results["status"] != "finished").any():
             waiting.append(f"{name} lacks {results.loc[results['status'] != 'finished', 'run'].nunique()} of its runs.")
             for stale in path.parent.glob(f"{name}.*"):

@@ -1,0 +1,100 @@
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import ROOT
+
+import prl_keras as prl
+from prl_keras.analysis.statistics import FAILS, HOLDS, UNDECIDED
+from prl_keras.core import files
+from prl_keras.report.reproduction_page import write_reproduction
+from prl_keras.studies.folder import new_config
+from prl_keras.studies.papers import FIGURES
+from prl_keras.studies.papers.recipe import Scale
+
+
+def judged(name, table, folder):
+    """The verdicts on a table, which is also drawn."""
+    verdicts = pd.DataFrame(
+        [(name, *found) for found in FIGURES[name].claims(table)], columns=["figure", "claim", "verdict", "evidence"]
+    )
+    drawn = [(name, "", FIGURES[name].plot, table, "Test.")]
+    write_reproduction(folder, new_config("reproduction", settings={"quick": False}), drawn, verdicts, [])
+    assert (folder / "figures" / f"{name}.pdf").exists()
+    return verdicts
+
+
+def made_up(name, **columns):
+    """Results for a figure's own cells. Each column is a function of the labels."""
+    cells = FIGURES[name].cells(Scale(quick=True, seeds=3))
+    table = pd.DataFrame([{**cell.labels, "seed": cell.settings.seed, "chance": 0.2, "steps": 9} for cell in cells])
+    noise = 1 + 1e-3 * np.random.default_rng(0).normal(size=len(table))
+    return table.assign(**{column: table.apply(value, axis=1) * noise for column, value in columns.items()})
+
+
+def test_figure_4_when_the_paper_is_right_in_all_but_the_overall_error(tmp_path):
+    table = made_up(
+        "prl-4",
+        bias=lambda run: {0: 0.99, 0.04: 0.97, 0.2: 0.7, 1: 0.5}[run.value] if run.method == "prl" else 0.5,
+        error_all=lambda run: {0: 4, 0.04: 2, 0.2: 1.2, 1: 1}[run.value] if run.method == "prl" else 1,
+        error_expected=lambda run: 1,
+    )
+    assert list(judged("prl-4", table, tmp_path)["verdict"]) == [HOLDS, HOLDS, FAILS, HOLDS]
+
+
+def test_figure_8_when_only_some_claims_are_true(tmp_path):
+    def bias(run):
+        if run.method != "prl":
+            return 0.3 if run.value == 2000 else 0.5
+        return {25: 0.7, 100: 0.8, 200: 0.7}.get(run.value, 0.95) if run.sweep == "k" else 0.95
+
+    table = made_up("prl-8", bias=bias, error_all=lambda run: 1 / run.value, error_expected=lambda run: 1)
+    assert list(judged("prl-8", table, tmp_path)["verdict"]) == [HOLDS, HOLDS, HOLDS, FAILS, HOLDS, UNDECIDED]
+
+
+def test_stability_counts_each_fate(tmp_path):
+    curves = {20: [0.3, 0.9, 0.95], 21: [0.3, 0.9, 0.2], 22: [0.3, 0.4, 0.5], 23: [0.9, 0.9, 0.9]}
+    rows = [("signed", seed, epoch + 1, bias) for seed, curve in curves.items() for epoch, bias in enumerate(curve)]
+    [evidence] = judged("stability", pd.DataFrame(rows, columns=["draw", "seed", "epoch", "test_bias"]), tmp_path)[
+        "evidence"
+    ]
+    assert evidence == "of 4 seeds, it never formed in 1, formed and decayed in 1, and lasted in 2"
+
+
+def test_figures_share_runs_and_use_fresh_seeds():
+    cells = {name: FIGURES[name].cells(Scale(quick=True)) for name in FIGURES if name != "active-passive"}
+    names = {name: {cell.name for cell in listed} for name, listed in cells.items()}
+    assert (
+        names["prl-5"] == names["prl-7"] < names["prl-3"] == names["prl-6"]
+        and names["novelty-1d"] < names["novelty-scenes"]
+    )
+    assert min(cell.settings.seed for listed in cells.values() for cell in listed) == 20
+
+
+def test_active_and_passive_learners_train_on_equally_many_samples():
+    stimuli = {"disparity": 2000, "mixed world": 20_000}
+    for cell in FIGURES["active-passive"].cells(Scale(quick=True, seeds=1)):
+        settings = cell.settings
+        if cell.labels["method"] == "bandit":
+            epochs = {"disparity": 6, "mixed world": 3}[cell.labels["world"]]
+            assert (settings.rounds + 1) * settings.steps * settings.batch_size == epochs * stimuli[
+                cell.labels["world"]
+            ] / 5
+
+
+@pytest.mark.parametrize(
+    "path", sorted(path for path in ROOT.glob("docs/figures/*.csv") if path.stem in FIGURES), ids=lambda p: p.stem
+)
+def test_the_manuals_verdicts_follow_from_its_tables(path, tmp_path):
+    manual = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
+    verdicts = judged(path.stem, files.read_table(path, text=("level",)), tmp_path)
+    assert [row.claim for row in verdicts.itertuples() if f"| {row.claim} | {row.verdict} |" not in manual] == []
+
+
+def test_a_quick_reproduction_draws_its_figures_and_says_that_it_is_quick(miniature, tmp_path):
+    verdicts = prl.reproduce(["2", "fig3", "prl-5", "6", "7"], "out", quick=True, seeds=1, epochs=6, progress=False)
+    assert set(verdicts["verdict"]) == {UNDECIDED} and len(list(tmp_path.glob("out/runs/*"))) == 12
+    for number in "23567":
+        assert {file.suffix for file in tmp_path.glob(f"out/figures/prl-{number}.*")} >= {".png", ".pdf", ".csv"}
+    assert "quick run" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    with pytest.raises(prl.UserError, match="holds a quick reproduction"):
+        prl.reproduce("3", "out")
