@@ -13,7 +13,7 @@ from prl_keras.core.tensors import flat, sample_sum
 from prl_keras.models import cpu_kernels
 from prl_keras.models.cpu_kernels import Size
 from prl_keras.models.record import Record
-from prl_keras.models.representation import Initializers, Representation, autoencoder_record, built
+from prl_keras.models.representation import Initializers, Representation, built
 
 __all__ = ["ConvAutoencoder"]
 
@@ -122,36 +122,46 @@ class ConvAutoencoder(Representation):
     def _tuned(self) -> bool:
         return self.kernels == "tuned" or (self.kernels == "auto" and cpu_kernels.suits(self))
 
+    def _swap(self, x: tf.Tensor) -> tf.Tensor:
+        """Between Keras's layout and that of the kernels in use."""
+        return cpu_kernels.swap_batch(x) if self._tuned() else x
+
+    def _sums(self, maps: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(maps, (0, 1, 2)) if self._tuned() else sample_sum(maps)
+
     def _through(self, stages: list[_Stage], x: tf.Tensor, training: bool) -> tuple[tf.Tensor, tf.Tensor]:
         """The stages' output, and each sample's summed hidden activity."""
-        tuned, activity = self._tuned(), 0.0
-        x = cpu_kernels.batch_last(x) if tuned else x
+        activity = 0.0
         for stage in stages:
-            x = stage.tuned(x, training) if tuned else stage(x, training=training)
+            x = stage.tuned(x, training) if self._tuned() else stage(x, training=training)
             if stage.norm is not None:
-                activity += tf.reduce_sum(x, (0, 1, 2)) if tuned else sample_sum(x)
-        return cpu_kernels.batch_first(x) if tuned else x, activity
+                activity += self._sums(x)
+        return x, activity
 
-    def _encode(self, x: tf.Tensor, training: bool) -> tuple[tf.Tensor, tf.Tensor]:
-        maps, activity = self._through(self.down, self.checked(x), training)
-        hidden = tf.nn.relu(self.to_hidden(flat(maps)))
+    def _encode(self, maps: tf.Tensor, training: bool) -> tuple[tf.Tensor, tf.Tensor]:
+        maps, activity = self._through(self.down, maps, training)
+        hidden = tf.nn.relu(self.to_hidden(flat(self._swap(maps))))
         return self.to_code(hidden), activity + sample_sum(hidden)
 
     def _decode(self, code: tf.Tensor, training: bool) -> tuple[tf.Tensor, tf.Tensor]:
         hidden = tf.nn.relu(self.from_code(code))
         maps = tf.nn.relu(self.to_maps(hidden))
-        y, activity = self._through(self.up, tf.reshape(maps, (-1, *self.bottom)), training)
+        y, activity = self._through(self.up, self._swap(tf.reshape(maps, (-1, *self.bottom))), training)
         y = tf.cast(y, tf.float32)
         return tf.sigmoid(y) if self.sigmoid else y, activity + sample_sum(hidden) + sample_sum(maps)
 
     def encode(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
-        return self._encode(x, training)[0]
+        return self._encode(self._swap(self.checked(x)), training)[0]
 
     def decode(self, code: tf.Tensor, training: bool = False) -> tf.Tensor:
-        return self._decode(code, training)[0]
+        return self._swap(self._decode(code, training)[0])
 
     def record(self, x: tf.Tensor, seeds: tf.Tensor, step: tf.Tensor, training: bool) -> Record:
-        code, encoding = self._encode(x, training)
-        reconstruction, decoding = self._decode(code, training)
+        # The error is taken in the kernels' layout, so a step needn't bring the reconstruction back.
+        maps = self._swap(self.checked(x))
+        code, encoding = self._encode(maps, training)
+        y, decoding = self._decode(code, training)
+        error = self._sums(tf.square(y - maps)) / self.stimulus_shape.num_elements()
         penalty = self.sparsity * (encoding + decoding) / self.hidden_units
-        return autoencoder_record(self.checked(x), code, reconstruction, penalty=penalty)
+        y, code = self._swap(y), tf.cast(code, tf.float32)
+        return Record(code=code, reconstruction=y, output=y, error=error, penalty=penalty, loss=error + penalty)

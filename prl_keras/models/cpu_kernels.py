@@ -13,6 +13,7 @@ from typing import Any
 
 import keras
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
 
 Size = tuple[int, int]
 _TAPS = [(row, column) for row in range(3) for column in range(3)]
@@ -29,11 +30,19 @@ def suits(layer: keras.Layer) -> bool:
     )
 
 
-def batch_last(x: tf.Tensor) -> tf.Tensor:
-    return tf.transpose(x, (3, 1, 2, 0))
+def _kept(x: tf.Tensor) -> tf.Tensor:
+    """Make XLA store `x`, where it would work out its indices again inside each of its readers."""
+    return x if tf.__internal__.get_enclosing_xla_context() is None else xla.optimization_barrier(x)[0]
 
 
-batch_first = batch_last  # swapping the first and last axes undoes itself
+def swap_batch(x: tf.Tensor) -> tf.Tensor:
+    """(N, H, W, C) -> (C, H, W, N), and back."""
+
+    @tf.custom_gradient
+    def swap(x: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
+        return _kept(tf.transpose(x, (3, 1, 2, 0))), swap
+
+    return swap(x)
 
 
 def _matrix(x: tf.Tensor) -> tf.Tensor:
@@ -48,7 +57,9 @@ def _gather(x: tf.Tensor, pad: Size, small: Size) -> tf.Tensor:
     """(C, H, W, N) -> (9·C, h·w·N): what each tap of the kernel sees."""
     x = tf.pad(x, ((0, 0), (pad[0], pad[0]), (pad[1], pad[1]), (0, 0)))
     height, width = (2 * n - 1 for n in small)
-    return _matrix(tf.concat([x[:, i : i + height : 2, j : j + width : 2] for i, j in _TAPS], 0))
+    # Three by three, since XLA copies a stack of nine twice.
+    columns = tf.stack([x[:, :, j : j + width : 2] for j in range(3)])
+    return tf.reshape(tf.stack([columns[:, :, i : i + height : 2] for i in range(3)]), (9 * x.shape[0], -1))
 
 
 def _scatter(columns: tf.Tensor, pad: Size, small: Size, large: Size) -> tf.Tensor:
@@ -63,7 +74,7 @@ def _scatter(columns: tf.Tensor, pad: Size, small: Size, large: Size) -> tf.Tens
     sums = {phase: tf.add_n(taps) for phase, taps in phases.items()}
     rows = [tf.stack([sums[row, 0], sums[row, 1]], 3) for row in (0, 1)]
     whole = tf.reshape(tf.stack(rows, 2), (columns.shape[0] // 9, 2 * half[0], 2 * half[1], -1))
-    return whole[:, : large[0], : large[1]]
+    return _kept(whole[:, : large[0], : large[1]])
 
 
 def convolve(x: tf.Tensor, kernel: tf.Tensor, pad: Size, small: Size) -> tf.Tensor:

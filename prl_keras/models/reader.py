@@ -69,7 +69,7 @@ class Reader:
                 goal = only_input if isinstance(record.output, Mapping) else None
             if goal is None:
                 record = record.replace(reconstruction=None, error=None)
-            else:
+            elif goal is not only_input or not record.has("error"):
                 record = record.replace(error=sample_mean(tf.square(record.reconstruction - goal)))
 
         return self._with_loss(record, y, sample_weight).replace(

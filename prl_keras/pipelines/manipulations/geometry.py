@@ -32,9 +32,9 @@ def _placed(x: tf.Tensor, margin: int, shifts: Sequence[Sequence[float]], choice
     # (choices, W, W·entries): one product gives all of an image's copies, already interleaved.
     table = np.stack([np.stack([_placement(width, margin, s).T for s in row], -1) for row in shifts])
     table = table.reshape(len(shifts), width, -1)
-    planes = tf.reshape(tf.transpose(x, (0, 3, 1, 2)), (-1, channels * height, width))
-    moved = tf.reshape(tf.matmul(planes, tf.gather(table, choice)), (-1, height, table.shape[2]))
-    moved = tf.matmul(tf.broadcast_to(vertical, (tf.shape(moved)[0], height, height)), moved)
+    shrunk = tf.reshape(tf.transpose(x, (0, 3, 2, 1)), (-1, height)) @ vertical.T
+    planes = tf.linalg.matrix_transpose(tf.reshape(shrunk, (-1, channels, width, height)))
+    moved = tf.matmul(tf.reshape(planes, (-1, channels * height, width)), tf.gather(table, choice))
     moved = tf.reshape(moved, (-1, channels, height, width, len(shifts[0])))
     return tf.reshape(tf.transpose(moved, (0, 2, 3, 4, 1)), (-1, height, width, len(shifts[0]) * channels))
 
