@@ -84,5 +84,5 @@ def miniature(monkeypatch, tmp_path, in_this_process):
     for name in ("sample_digits", "sample_vowels"):
         small = getattr(bundled, name)().limited(250, 60)
         monkeypatch.setattr(lookup, name, lambda small=small: small)
-    monkeypatch.setattr(prl.Task, "network", {"name": "LinearAutoencoder"})
+    monkeypatch.setattr(prl.Task, "network", {"name": "SparseAutoencoder", "latent": 4})
     monkeypatch.chdir(tmp_path)

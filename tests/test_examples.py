@@ -30,7 +30,7 @@ def one_run_of_each_study(miniature, monkeypatch):
     monkeypatch.setattr(cells, "execute", lambda listed, *how: execute(listed[:1], *how))
 
 
-@pytest.mark.parametrize("code", blocks("python"))
+@pytest.mark.parametrize("code", list(blocks("python")))
 def test_python_examples(code, one_run_of_each_study):
     exec(code, {"__name__": "__main__"})
 
@@ -48,7 +48,7 @@ def check_settings_file(path, out):
         assert all(cell.fingerprint for cell in cells.identify(prl.Study(path).cells, out))
 
 
-@pytest.mark.parametrize("text", blocks("toml"))
+@pytest.mark.parametrize("text", list(blocks("toml")))
 def test_toml_examples(text, miniature, tmp_path):
     (tmp_path / "example.toml").write_text(text)
     check_settings_file(tmp_path / "example.toml", tmp_path)

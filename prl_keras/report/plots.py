@@ -38,7 +38,7 @@ def tuning_curve(result: "Preference", ax: Axes | None = None, **style: Any) -> 
 
 
 def level_axis(ax: Axes, levels: Sequence[str], expected: Sequence[str] = (), label: str = "level") -> None:
-    crowded = len(levels) * max(map(len, levels)) > 36
+    crowded = len(levels) * max(map(len, levels)) > 44
     names = [name if len(name) <= 24 else f"{name[:23]}…" for name in levels]
     ax.set_xticks(
         range(len(levels)), names, rotation=40 * crowded, ha="right" if crowded else "center", rotation_mode="anchor"
@@ -87,6 +87,12 @@ def by_level(results: pd.DataFrame, levels: Sequence[str], prefix: str) -> pd.Da
     """Columns such as `error_at_0` as rows of method, seed, level (an index) and value."""
     columns = {f"{prefix}{level}": index for index, level in enumerate(levels)}
     return results[["method", "seed", *columns]].rename(columns=columns).melt(["method", "seed"], var_name="level")
+
+
+def from_zero(ax: Axes, label: str) -> None:
+    """A vertical axis that includes zero, with room beyond the farthest point."""
+    low, high = min(0, ax.dataLim.y0), max(0, ax.dataLim.y1)
+    ax.set(ylabel=label, ylim=(1.08 * low, 1.08 * high or float(low == 0)))
 
 
 def log_axis(ax: Axes, label: str) -> None:

@@ -33,19 +33,24 @@ def stimuli(table: pd.DataFrame, pictures: Mapping[str, np.ndarray]) -> Figure:
 def main_result(table: pd.DataFrame) -> Figure:
     """Dots and faint lines are seeds, dashed lines chance, and the shaded level is the expected one."""
     experiments = table.groupby("experiment", sort=False)
-    figure, axes = panels(len(experiments), 4, 2.45, 1.95, width_ratios=[1, 1, 1, 1.6])
-    measures = {"probe_accuracy": "paper's probe", "probe_accuracy_converged": "converged probe", "bias": "bias"}
+    figure, axes = panels(len(experiments), 4, 2.6, 1.95, width_ratios=[1, 1, 1, 1.9])
+    measures = {
+        "probe_accuracy": "accuracy,\npaper's probe",
+        "probe_accuracy_converged": "accuracy,\nconverged probe",
+        "bias": "bias",
+    }
     for row, (name, rows) in zip(axes, experiments, strict=True):
         for ax, (column, label) in zip(row, measures.items(), strict=False):
             plots.by_method(ax, rows.reindex(columns=["method", column]), column)
             guess = 1 / rows["classes"].max() if "classes" in rows else None
             plots.chance_line(ax, rows["chance"].iloc[0] if column == "bias" else guess)
-            ax.set(ylabel=label if column == "bias" else f"accuracy, {label}", ylim=(0, 1))
+            ax.set(ylabel=label, ylim=(0, 1))
         row[0].set_title(_AXES[name].partition(" (")[0].replace("colour", "exposure onset"), loc="left", weight="bold")
         for method, part in plots.by_level(rows, _LEVELS[name], "error_at_").groupby("method", sort=False):
             plots.seed_lines(row[3], part, "level", "value", method)
         plots.level_axis(row[3], _LEVELS[name], _LEVELS[name][:1])
-        row[3].set(xlabel=_AXES[name], ylabel="test error", ylim=(0, None))
+        row[3].set_xlabel(_AXES[name])
+        plots.from_zero(row[3], "test error")
     axes[0, 3].legend(ncols=3, loc="lower right", columnspacing=0.8, handlelength=1.2)
     return figure
 
@@ -67,7 +72,8 @@ def sweeps(table: pd.DataFrame) -> Figure:
                     ax, part, "place", column, method, **({"linestyle": "--", "marker": None} if constant else {})
                 )
             ax.set_xticks(range(len(values)), ticks)
-            ax.set(xlabel=_SWEEPS[name], ylabel=label, ylim=(0, 1.02 if column == "bias" else None))
+            ax.set_xlabel(_SWEEPS[name])
+            plots.from_zero(ax, label)
         plots.chance_line(row[2], rows["chance"].iloc[0])
     figure.legend(*axes[0, 2].get_legend_handles_labels(), loc="outside upper center", ncols=4)
     return figure
@@ -89,9 +95,10 @@ def priority_parts(table: pd.DataFrame) -> Figure:
                 elif method == "uniform":  # the same for every model
                     plots.seed_lines(ax, part, "place", column, method, color=GREY)
             ax.set_xticks(range(len(values)), values)
-            ax.set(xlabel=_AXES.get(by, by), ylabel=label, ylim=(None, 0) if column == "priority" else (0, None))
+            ax.set_xlabel(_AXES.get(by, by))
+            plots.from_zero(ax, label)
         plots.chance_line(row[3], 0.2)
-    figure.legend(*axes[0, 3].get_legend_handles_labels(), loc="outside upper center", ncols=5)
+    figure.legend(*axes[0, 3].get_legend_handles_labels(), loc="outside upper center", ncols=5, handlelength=4)
     return figure
 
 
@@ -101,8 +108,8 @@ def learning_curves(table: pd.DataFrame) -> Figure:
     figure, axes = panels(len(experiments), 3, 3.1, 2.0)
     measures = {
         "loss": "training loss",
-        "test_error": "test error, all levels",
-        "test_error_expected": "test error, expected level",
+        "test_error": "test error,\nall levels",
+        "test_error_expected": "test error,\nexpected level",
     }
     for row, (name, rows) in zip(axes, experiments, strict=True):
         row[0].set_title(name.replace("itd", "ITD"), loc="left", weight="bold")

@@ -81,7 +81,7 @@ def level_section(result: Result, method: str, scale: str) -> Section:
     )
     figure, axes = panels(width=4.4, height=2.8)
     axes[0, 0].plot(table[f"mean {measure}"], **method_style(method), clip_on=False)
-    axes[0, 0].set(ylabel=f"mean test {measure}", ylim=(0, 1.1 * table[f"mean {measure}"].max() or 1))
+    plots.from_zero(axes[0, 0], f"mean test {measure}")
     plots.level_axis(axes[0, 0], levels, result["expected"])
     text = ""
     if result.get("probe_accuracy") is not None:
@@ -104,7 +104,7 @@ def _training_section(history: pd.DataFrame, result: Result, scale: str) -> Sect
             style = {**method_style(result["method"]), "label": label, "marker": "." if len(history) < 4 else None}
             axes[0, 0].plot(history["epoch"], history[column], linestyle=dashes, **style)
     plots.whole_numbers(axes[0, 0], "epoch")
-    axes[0, 0].set(ylabel=f"loss or {result['measure']}", ylim=(0, None))
+    plots.from_zero(axes[0, 0], f"loss or {result['measure']}")
     axes[0, 0].legend()
     text = f"The test curves are measured on {result['n_monitored']} of the test stimuli."
     return Section(

@@ -85,7 +85,7 @@ def _figures(rows: pd.DataFrame, result: Result, scale: str) -> dict[str, Figure
             shown = plots.by_level(drawn, result["levels"], "shown_at_").groupby("level")["value"].mean()
             axes[0, 0].plot(shown.index, shown, "k--", linewidth=0.8, label="exposure")
         plots.level_axis(axes[0, 0], result["levels"], result["expected"])
-        axes[0, 0].set(ylabel=label, ylim=(0, None))
+        plots.from_zero(axes[0, 0], label)
         axes[0, 0].legend(loc="center left", bbox_to_anchor=(1, 0.5))
         figures[label] = caption(figure, f"{scale} Faint lines are seeds.")
     return figures

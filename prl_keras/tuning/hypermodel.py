@@ -21,6 +21,7 @@ from prl_keras.tuning.space import Space
 from prl_keras.tuning.trials import DIRECTIONS, Objective, check_objective, score_file, score_seeds, weights_file
 
 RECORD = "seeds.json"
+DEFAULTS: dict[str, Any] = {"space": {}, "objective": "balanced", "seeds": [0, 1]}
 
 
 class HyperModel(keras_tuner.HyperModel):
@@ -33,10 +34,10 @@ class HyperModel(keras_tuner.HyperModel):
     Args:
         subject: An experiment's name, a TOML file, a dict of settings, or a `Task`.
         space: From a setting to a list of values or a range, laid over the default space.
-        objective: "balanced" is the bias, less the error over all levels as a share of the stimuli's
+        objective: "balanced", the default, is the bias, less the error over all levels as a share of the stimuli's
             variance. The others are "bias", "probe_accuracy" (converged), "error_expected", "error_all",
             or a function (model, task) -> a number to maximise.
-        seeds: Each trial trains once for each. Its score is their mean, and each is kept as `score_seed_N`.
+        seeds: A trial trains once for each, by default 0 and 1. Its score is their mean; each is kept as `score_seed_N`.
         **settings: Any settings of a run. One that is given is not searched.
     """
 
@@ -44,18 +45,20 @@ class HyperModel(keras_tuner.HyperModel):
         self,
         subject: Any = None,
         space: Mapping[str, Any] | None = None,
-        objective: Objective = "balanced",
-        seeds: Sequence[int] = (0, 1),
+        objective: Objective | None = None,
+        seeds: Sequence[int] | None = None,
         **settings: Any,
     ) -> None:
         super().__init__()
         fixed = nested(settings, starting_point(subject))
-        self.seeds, self.measure = distinct("seeds", seeds), objective
+        in_file = {name: fixed.pop(name, default) for name, default in DEFAULTS.items()}
+        space, objective = space or in_file["space"], objective or in_file["objective"]
+        self.seeds, self.measure = distinct("seeds", in_file["seeds"] if seeds is None else seeds), objective
         for seed in self.seeds[::-1]:
             base = RunSettings.parse({"validation": 0.1, **fixed, "seed": seed})
         if base.validation is None or base.method not in ("prl", "uniform", "full"):
             raise UserError("A search needs a validation share, and the method prl, uniform or full.")
-        self.space, self.task = Space(base, fixed, space or {}), make_task(base)
+        self.space, self.task = Space(base, fixed, space), make_task(base)
         check_objective(objective, self.task)
         self.objective = keras_tuner.Objective("score", "max" if callable(objective) else DIRECTIONS[objective])
 

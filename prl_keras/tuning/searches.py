@@ -22,7 +22,7 @@ from prl_keras.studies.executors import progress_bar, run_locally
 from prl_keras.studies.folder import RESULT, RunFolder
 from prl_keras.studies.outcome import data_facts
 from prl_keras.studies.settings import Count, RunSettings, Seed, Settings, nested, starting_point
-from prl_keras.tuning.hypermodel import HyperModel
+from prl_keras.tuning.hypermodel import DEFAULTS, HyperModel
 from prl_keras.tuning.results import conclude, ended_trials
 from prl_keras.tuning.tuners import make_tuner
 
@@ -34,10 +34,10 @@ class SearchSettings(Settings):
 
     run: dict[str, Any] = {}
     space: dict[str, Any] = {}
-    objective: Any = "balanced"
+    objective: Any = DEFAULTS["objective"]
     tuner: Literal["random", "grid", "bayesian", "hyperband"] = "random"
     trials: Count = 20
-    seeds: list[Seed] = [0, 1]
+    seeds: list[Seed] = DEFAULTS["seeds"]
     seed: Seed = 0
 
     @classmethod

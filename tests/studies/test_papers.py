@@ -90,10 +90,46 @@ def test_the_manuals_verdicts_follow_from_its_tables(path, tmp_path):
     assert [row.claim for row in verdicts.itertuples() if f"| {row.claim} | {row.verdict} |" not in manual] == []
 
 
+def test_figure_3_judges_each_experiment_against_both_controls(tmp_path):
+    levels = [
+        "0",
+        "2",
+        "4",
+        "6",
+        "8",
+        "40",
+        "80",
+        "160",
+        "both",
+        "left-right",
+        "top-bottom",
+        "none",
+        "red",
+        "green",
+        "blue",
+    ]
+    table = made_up(
+        "prl-3",
+        bias=lambda run: {"prl": 0.8, "uniform": 0.5, "full": 0.9 if run.experiment == "itd" else 0.5}[run.method],
+        error_expected=lambda run: 1 + (run.method == "prl"),
+        error_other=lambda run: 1 + (run.method == "prl"),
+        **{f"error_at_{level}": lambda run: 1 for level in levels},
+    )
+    assert list(judged("prl-3", table, tmp_path)["verdict"]) == [HOLDS, HOLDS, FAILS, HOLDS, *[FAILS] * 4, *[HOLDS] * 4]
+
+
+def test_figure_6_finds_the_epochs_in_which_the_colours_arrive(tmp_path):
+    runs = made_up("prl-6", noise=lambda run: 1).query("experiment == 'onset'")
+    table = runs.merge(pd.DataFrame({"epoch": [1, 2, 3], "colours": [1, 2, 3], "loss": [1, 2, 3]}), how="cross")
+    table["loss"] *= table["noise"] * np.where(table["method"] == "prl", 1, 2)
+    table["test_error"] = table["test_error_expected"] = table["loss"]
+    assert list(judged("prl-6", table, tmp_path)["verdict"]) == [HOLDS, FAILS, HOLDS, FAILS]
+
+
 def test_a_quick_reproduction_draws_its_figures_and_says_that_it_is_quick(miniature, tmp_path):
-    verdicts = prl.reproduce(["2", "fig3", "prl-5", "6", "7"], "out", quick=True, seeds=1, epochs=6, progress=False)
-    assert set(verdicts["verdict"]) == {UNDECIDED} and len(list(tmp_path.glob("out/runs/*"))) == 12
-    for number in "23567":
+    verdicts = prl.reproduce(["fig5", "7"], "out", quick=True, seeds=1, epochs=2, progress=False)
+    assert set(verdicts["verdict"]) == {UNDECIDED} and len(list(tmp_path.glob("out/runs/*"))) == 2
+    for number in "57":
         assert {file.suffix for file in tmp_path.glob(f"out/figures/prl-{number}.*")} >= {".png", ".pdf", ".csv"}
     assert "quick run" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
     with pytest.raises(prl.UserError, match="holds a quick reproduction"):
