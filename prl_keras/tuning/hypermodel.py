@@ -37,7 +37,7 @@ class HyperModel(keras_tuner.HyperModel):
         objective: "balanced", the default, is the bias, less the error over all levels as a share of the stimuli's
             variance. The others are "bias", "probe_accuracy" (converged), "error_expected", "error_all",
             or a function (model, task) -> a number to maximise.
-        seeds: A trial trains once for each, by default 0 and 1. Its score is their mean; each is kept as `score_seed_N`.
+        seeds: A trial trains once for each (0 and 1). Its score is their mean; each is kept as `score_seed_N`.
         **settings: Any settings of a run. One that is given is not searched.
     """
 
