@@ -1,6 +1,6 @@
 """Where one run spends its time, and its peak memory.
 
-python benchmarks/run_phases.py --data MNIST --epochs 30
+python benchmarks/run_phases.py --data MNIST --epochs 10
 """
 
 import argparse
@@ -8,35 +8,39 @@ import resource
 import tempfile
 import time
 
+import numpy as np
+
 import prl_keras as prl
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", default="sample")
-    parser.add_argument("--epochs", type=int, default=30)
+    parser.add_argument("--epochs", type=int, default=10)
     options = parser.parse_args()
     prl.configure(threads=1)
     from prl_keras.studies.monitor import Monitor
 
     # Processor time, which other programs on the machine hardly change.
-    spent = {"training": 0.0}
-    begin, end = Monitor.on_epoch_begin, Monitor.on_epoch_end
-
-    def epoch_begins(self, epoch, logs=None):
-        begin(self, epoch, logs)
-        spent["training"] -= time.process_time()
+    begun, trained, tested = [], [], []
+    end = Monitor.on_epoch_end
 
     def epoch_ends(self, epoch, logs=None):
-        spent["training"] += time.process_time()
+        trained.append(time.process_time())
         end(self, epoch, logs)
+        tested.append(time.process_time())
 
-    Monitor.on_epoch_begin, Monitor.on_epoch_end = epoch_begins, epoch_ends
+    Monitor.on_epoch_begin = lambda *_: begun.append(time.process_time())
+    Monitor.on_epoch_end = epoch_ends
     with tempfile.TemporaryDirectory() as folder:
-        result = prl.run("disparity", out=folder, data=options.data, epochs=options.epochs, seed=21)
-    total, peak = time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(f"{result['data']}, {options.epochs} epochs: {total:.0f} s, bias {result['bias']:.2f}, peak {peak:.0f} MB")
-    print(f"start-up, evaluation, probes, export and report: {1 - spent['training'] / total:.1%}")
+        result = prl.run("disparity", out=folder, data=options.data, epochs=options.epochs, seed=20)
+    final, peak = time.process_time() - tested[-1], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    epoch, between = np.median(np.subtract(trained, begun)), np.median(np.subtract(tested, trained))
+    print(f"{result['data']}, {options.epochs} epochs: bias {result['bias']:.3f}, peak {peak:.0f} MB")
+    print(f"start-up {begun[0]:.1f} s; an epoch {epoch:.1f} s; testing and saving after it {between:.2f} s")
+    print(f"final test, probes, export and report {final:.1f} s")
+    measuring = 30 * between + final
+    print(f"in 30 epochs, all measuring and writing would take {measuring / (begun[0] + 30 * epoch + measuring):.1%}")
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@ def test_study_files(path, one_run_of_each_study):
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("tuning/*.toml")), ids=lambda path: path.name)
 def test_search_files(path, miniature):
-    best = prl.tuning.search(path, out="out", trials=1, seeds=[0], epochs=3, progress=False)
+    best = prl.tuning.search(path, out="out", tuner="random", trials=1, seeds=[0], epochs=1, progress=False)
     assert set(tomllib.loads(path.read_text()).get("space", {})) <= set(best["settings"])
 
 

@@ -139,7 +139,7 @@ def tune(
     subject: Subject,
     out: Out,
     data: Data = None,
-    trials: Annotated[int | None, Option(metavar="N", help="Trials at most; 20 by default.")] = None,
+    trials: Annotated[int | None, Option(metavar="N", help="Trials at most; 20, or Hyperband's own.")] = None,
     epochs: Epochs = None,
     tuner: Annotated[str | None, Option(help="random (the default), grid, bayesian or hyperband.")] = None,
     objective: Annotated[

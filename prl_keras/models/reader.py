@@ -49,7 +49,7 @@ class Reader:
         inputs = tf.nest.flatten(x)
         if seeds is None:
             seeds = randomness.sample_seeds(0, 0, tf.shape(inputs[0])[0])
-        only_input = tf.cast(inputs[0], tf.float32) if len(inputs) == 1 else None
+        only_input = tf.cast(inputs[0], tf.float32) if len(inputs) == 1 and inputs[0].dtype != tf.string else None
         if isinstance(self.model, Representation):
             record = self.model.record(x, seeds, step, training)
         else:

@@ -83,6 +83,13 @@ class Task:
         examples = self.examples(2)
         if not np.isfinite(examples).all():
             raise UserError("The manipulation gives values that aren't finite numbers.")
+        if len(source.shape) == 3 and np.abs(examples).max() > 16:
+            raise UserError(f"Images are in [0, 1], but the manipulation gives {examples.max():g}. Divide by 255?")
+        if not self.compiles and not np.array_equal(examples, self.examples(2)):
+            raise UserError(
+                "The manipulation gives other stimuli each time, so runs could be neither paired nor resumed. "
+                "Give the function a parameter `seed`, and draw from numpy.random.default_rng(seed)."
+            )
         self.shape: tuple[int, ...] = examples.shape[2:]
 
     def _check_source(self) -> None:

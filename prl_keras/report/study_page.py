@@ -54,6 +54,20 @@ def _finding(rows: pd.DataFrame, result: Result) -> str:
     )
 
 
+def _winners_and_exposure(rows: pd.DataFrame, result: Result) -> str:
+    """For classes, which have no paired stimuli."""
+    ours = rows[rows["method"] == "prl"]
+    if ours.empty:
+        return ""
+    gains = {level: (ours[f"won_at_{level}"] - ours[f"shown_at_{level}"]).mean() for level in result["levels"]}
+    levels = result["expected"] or [max(gains, key=gains.__getitem__)]
+    won, shown = (ours[[f"{kind}_at_{level}" for level in levels]].sum(axis="columns") for kind in ("won", "shown"))
+    return (
+        f" In PRL's training, {', '.join(levels)} had {won.mean():.2f} of the winners and {shown.mean():.2f} of the "
+        f"exposure, a difference of {_difference(estimate(won - shown))}."
+    )
+
+
 def _figures(rows: pd.DataFrame, result: Result, scale: str) -> dict[str, Figure]:
     figures = {}
     measures = {
@@ -149,7 +163,7 @@ def write_study_page(root: Path, config: Mapping[str, Any]) -> None:
         name = ", ".join(f"{key} = {value}" for key, value in labels.items())
         step = ", winners-only step" * result["winners_only"]
         scales.append(f"{data_scale(result)}; {result['epochs']} epochs{step}; {seed_names(rows['seed'])}.")
-        words = _finding(rows, result)
+        words = _finding(rows, result) + ("" if result["paired"] else _winners_and_exposure(rows, result))
         if index < _SETTINGS_IN_WORDS:
             finding.append(f"{name}: {words}" if name else words)
         figures = {**_figures(rows, result, scales[-1]), **_over_time(root, rows, result, scales[-1])}

@@ -104,6 +104,8 @@ def make_network(settings: LearnerSettings, subject: Any) -> keras.Model:
     sizes = {name: value for name in ("latent", "sparsity") if (value := getattr(settings, name)) is not None}
     spec = {} if settings.model is None else settings.model
     if isinstance(spec, Mapping):
+        for name in sizes.keys() & spec.keys():
+            raise UserError(f"{name} and model.{name} are the same setting. Give one of them.")
         return build_part(
             Representation, {**over(subject.network, spec), **sizes}, shape=subject.shape, seed=settings.seed
         )

@@ -4,6 +4,7 @@ So a result doesn't depend on where it was computed or on what ran before, a cra
 and memory doesn't grow with the number of jobs.
 """
 
+import functools
 import os
 import pickle
 import subprocess
@@ -16,6 +17,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import cloudpickle
+import keras
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
@@ -34,6 +36,23 @@ def progress_bar(description: str, total: float = 1.0, show: bool = True) -> Ite
     ) as bar:
         task = bar.add_task(description, total=total)
         yield lambda done, text=None: bar.update(task, completed=done, description=text)
+
+
+def pack(job: Job) -> bytes:
+    """Pickle a job. What a script or notebook registered with Keras travels by value, so it is registered again."""
+    registered = {
+        name: thing
+        for name, thing in keras.saving.get_custom_objects().items()
+        if thing.__module__ == "__main__" or "<locals>" in getattr(thing, "__qualname__", "")
+    }
+    return cloudpickle.dumps(functools.partial(_with_registered, registered, job))
+
+
+def _with_registered(registered: dict[str, Any], job: Job, progress: Callable[[float], None]) -> None:
+    for full_name, thing in registered.items():
+        package, _, name = full_name.rpartition(">")
+        keras.saving.register_keras_serializable(package, name)(thing)
+    job(progress=progress)
 
 
 def in_own_process(
@@ -86,9 +105,7 @@ def run_locally(
                 process.kill()
 
         try:
-            return index, in_own_process(
-                cloudpickle.dumps(jobs[index]), lambda done: progress(index, done), shared, started
-            )
+            return index, in_own_process(pack(jobs[index]), lambda done: progress(index, done), shared, started)
         finally:
             running.pop(index, None)
 
@@ -115,7 +132,7 @@ def run_on_dask(jobs: Sequence[Job], scheduler: str) -> Iterator[tuple[int, str 
         raise UserError(f"No Dask scheduler answers at {scheduler}: {error}") from error
     with client:
         futures = {
-            client.submit(in_own_process, cloudpickle.dumps(job), pure=False, priority=-index): index
+            client.submit(in_own_process, pack(job), pure=False, priority=-index): index
             for index, job in enumerate(jobs)
         }
         for future in distributed.as_completed(futures):

@@ -138,7 +138,8 @@ def read_toml(path: Path) -> dict[str, Any]:
             return {inner: anchored("data" if key == "arms" else inner, item) for inner, item in value.items()}
         if isinstance(value, list):
             return [anchored(key, item) for item in value]
-        if key in ("data", "behaviour") and is_path(value):
+        is_beside = key == "table" and isinstance(value, str) and (path.parent / value).is_file()  # or in the data
+        if is_beside or (key in ("data", "behaviour") and is_path(value)):
             return str(path.parent.resolve() / Path(value).expanduser())
         return value
 

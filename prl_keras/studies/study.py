@@ -107,7 +107,7 @@ class Study:
             progress: Show a progress bar.
         """
         root = Path(out)
-        holds(root, "study")
+        stored = holds(root, "study")
         if index is not None:
             check_number("index", index, 0, len(self) - 1, whole=True)
         identified = cells.identify(self.cells, root, check=index is None)
@@ -119,6 +119,10 @@ class Study:
             "conditions": self.conditions,
         }
         entries = [cell.entry() for cell in identified]
+        if stored and stored["settings"] != describe(definition):
+            finished = {entry["run"] for entry in stored["cells"] if cells.is_finished(root, entry["run"])}
+            if finished and finished.isdisjoint(entry["run"] for entry in entries):
+                raise UserError(f"{root} holds a study that has no run in common with this one. Choose another folder.")
         content = {"title": self.title, "keys": self.keys, "people": self._people(), "cells": entries}
         files.write_json(root / CONFIG, new_config("study", settings=describe(definition), **content))
         if index is not None:
@@ -164,7 +168,7 @@ def summarise_study(root: Path) -> pd.DataFrame:
             {level: row[f"error_at_{level}"] for level in config["people"]} for _, row in table[finished].iterrows()
         ]
         table.loc[finished, "agreement"] = [agreement(by_level, config["people"]) for by_level in errors]
-    profiles = [column for column in table if column.startswith(("share_at_", "priority_share_at_"))]
+    profiles = [column for column in table if column.startswith(("share_at_", "priority_share_at_", "won_at_"))]
     measures = [measure for measure in _MEASURES if measure in table] + profiles
     comparisons = compare(table[finished], config["keys"], measures)
     files.write_table(root / "results.csv", table)

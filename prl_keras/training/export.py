@@ -13,12 +13,13 @@ from prl_keras.models import MissingField, Representation
 from prl_keras.models.reader import Reader
 from prl_keras.priorities import Priority
 
+_PARTS = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
+
 
 def export_saved_model(reader: Reader, priority: Priority, folder: Path, input_signature: Any = None) -> None:
     """Write each endpoint that the model can give. Every one returns a dict."""
-    if folder.exists() and not (
-        folder.is_dir() and (not any(folder.iterdir()) or (folder / "saved_model.pb").exists())
-    ):
+    held = {entry.name for entry in folder.iterdir()} - {".DS_Store"} if folder.is_dir() else set()
+    if folder.is_file() or (held and not {"saved_model.pb"} <= held <= _PARTS):
         raise UserError(f"{folder} holds something that isn't a SavedModel. Choose another folder.")
     model = reader.model
     stimuli = input_signature[0] if input_signature else _input_spec(reader)

@@ -24,7 +24,7 @@ from prl_keras.studies.outcome import data_facts
 from prl_keras.studies.settings import Count, RunSettings, Seed, Settings, nested, starting_point
 from prl_keras.tuning.hypermodel import DEFAULTS, HyperModel
 from prl_keras.tuning.results import conclude, ended_trials
-from prl_keras.tuning.tuners import make_tuner
+from prl_keras.tuning.tuners import hyperband_trials, make_tuner
 
 
 class SearchSettings(Settings):
@@ -87,6 +87,9 @@ def search(
                 f"A role needs the chief's address as HOST:PORT, and no jobs. Received: address={address!r}."
             )
     hypermodel = plan.hypermodel()
+    if plan.tuner == "hyperband":
+        asked = plan.trials if "trials" in plan.model_fields_set else None
+        plan = plan.changed({"trials": hyperband_trials(hypermodel.space.base.epochs, asked)})
     folder = RunFolder(root, plan, data_facts(hypermodel.task))
     if role == "worker":
         _await_chief(folder)

@@ -15,6 +15,7 @@ DEFAULT_SPACE: dict[str, Any] = {
     "batch_size": [250, 100, 500],
     "latent": [6, 4, 10, 16],
 }
+_COUNTS = ("batch_size", "latent")
 _RANGE = {"min", "max", "step", "log"}
 # Trials must be scored on the same data, for the same time.
 _NOT_SEARCHED = ("seed", "epochs", "validation", "data", "source", "task", "experiment", "n_test", "n_train")
@@ -22,6 +23,10 @@ _NOT_SEARCHED = ("seed", "epochs", "validation", "data", "source", "task", "expe
 
 def _is_range(values: Any) -> bool:
     return isinstance(values, Mapping) and bool(set(values) & _RANGE)
+
+
+def _is_whole(values: Mapping[str, Any]) -> bool:
+    return all(isinstance(values.get(key, 1), int) for key in ("min", "max", "step"))
 
 
 def _dimensions(space: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -43,12 +48,13 @@ class Space:
 
     def __init__(self, base: RunSettings, fixed: Mapping[str, Any], given: Mapping[str, Any]) -> None:
         self.base, given = base, _dimensions(given)
+        parts = {name.partition(".")[0] for name in given}
         settled = {*fixed, *(["k_share"] * ("k" in fixed))}
-        if base.selector is not None or "selector" in given or base.method == "full":
+        if base.selector is not None or "selector" in parts or base.method == "full":
             settled |= {"k_share", "epsilon"}
         if base.method == "uniform":
             settled.add("epsilon")
-        if base.model is not None or "model" in given or base.experiment == "mixed":
+        if base.model is not None or {"model", "model.name", "model.latent"} & set(given) or base.experiment == "mixed":
             settled.add("latent")  # another model's sizes are its own
         defaults = {name: values for name, values in DEFAULT_SPACE.items() if name not in settled}
         if "k" in fixed and "batch_size" in defaults:
@@ -71,6 +77,8 @@ class Space:
                 raise unknown(f"key of the range {name}", key, _RANGE)
             check_number(f"{name}.min", values.get("min"), 1e-30 if values.get("log") else -1e30)
             check_number(f"{name}.max", values.get("max"), values["min"])
+            if "." in name and _is_whole(values) and "step" not in values:
+                raise UserError(f"Is {name} a whole number? If so add step = 1; if not write its bounds as 0.0 or 1.0.")
         elif not values:
             raise UserError(f"The space gives no values for {name}.")
         for value in [values["min"], values["max"]] if _is_range(values) else values:
@@ -83,11 +91,7 @@ class Space:
         chosen = {}
         for name, values in self.dimensions.items():
             if _is_range(values):
-                is_whole = all(isinstance(values.get(key, 1), int) for key in ("min", "max", "step"))
-                counts = (
-                    isinstance(getattr(self.base, name, None), int | None) and name != "k_share" and name != "sparsity"
-                )
-                declare = hp.Int if is_whole and counts else hp.Float
+                declare = hp.Int if _is_whole(values) and ("step" in values or name in _COUNTS) else hp.Float
                 sampling = "log" if values.get("log") else "linear"
                 chosen[name] = declare(name, values["min"], values["max"], step=values.get("step"), sampling=sampling)
             elif all(type(value) in (int, float) for value in values):

@@ -27,6 +27,20 @@ class GridSearch(keras_tuner.GridSearch):
         oracle._populate_next = list(oracle.start_order)
 
 
+def hyperband_trials(epochs: int, asked: int | None) -> int:
+    """Hyperband's whole schedule, or as many trials as were asked for, if one of them reaches `epochs`."""
+    if epochs < 3:
+        raise UserError("Hyperband needs 3 epochs or more, to have short and long trials.")
+    oracle = keras_tuner.oracles.HyperbandOracle(keras_tuner.Objective("score", "max"), max_epochs=epochs)
+    brackets = [sum(oracle._get_size(b, rung) for rung in range(b + 1)) for b in range(oracle._get_num_brackets())]
+    if asked is not None and asked < brackets[-1]:
+        raise UserError(
+            f"Hyperband needs {brackets[-1]} trials before one reaches {epochs} epochs. Received: trials={asked}. "
+            "Leave trials out, raise it, or lower epochs."
+        )
+    return asked or sum(brackets)
+
+
 def make_tuner(name: str, hypermodel: HyperModel, trials: int, seed: int, directory: Path) -> keras_tuner.Tuner:
     options: dict[str, Any] = {
         "objective": hypermodel.objective,
@@ -37,8 +51,6 @@ def make_tuner(name: str, hypermodel: HyperModel, trials: int, seed: int, direct
         "max_consecutive_failed_trials": trials + 1,
     }
     if name == "hyperband":
-        if hypermodel.space.base.epochs < 3:
-            raise UserError("Hyperband needs 3 epochs or more, to have short and long trials.")
         tuner = keras_tuner.Hyperband(hypermodel, max_epochs=hypermodel.space.base.epochs, **options)
         if hasattr(tuner.oracle, "trials"):  # a worker's oracle is only a client of the chief's
             tuner.oracle.max_trials = trials

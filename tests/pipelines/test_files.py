@@ -74,6 +74,15 @@ def test_pictures_are_cropped_not_stretched_and_grey_is_luma(tmp_path):
     np.testing.assert_allclose(shown[..., 0], RGB[:, 2:14] @ [0.299, 0.587, 0.114] / 255, atol=1e-4)
 
 
+@pytest.mark.parametrize(("dtype", "white"), [(np.uint16, 4080), (np.int32, 255)])
+def test_wide_integers_that_leave_their_range_unused_need_white(dtype, white, tmp_path):
+    save = Image.fromarray(GREY.astype(dtype) * (white // 255)).save
+    shown = stimulus(tmp_path / "a", ".tif", save, lambda folder: sources.images(folder, (12, 16), white=white))
+    np.testing.assert_allclose(shown[..., 0], GREY / 255, atol=1e-5)
+    with pytest.raises(prl.UserError, match="white=4095"):
+        sources.images(tmp_path / "a")
+
+
 def tone(rate=12000, seconds=1.0):
     time = np.arange(int(rate * seconds)) / rate
     return 0.5 * np.sin(2 * np.pi * 440 * time) * np.sin(np.pi * np.minimum(time / 0.5, 1)) ** 2
@@ -111,6 +120,22 @@ SOUNDS = {
 def test_sounds(case, tmp_path):
     name, save, tolerance = SOUNDS[case]
     np.testing.assert_allclose(stimulus(tmp_path / "real", name, save, sources.sounds), tone(), atol=tolerance)
+
+
+def test_an_mp3_without_its_length_is_read_whole_or_refused(tmp_path):
+    def headerless(wave, **options):
+        def save(path):
+            soundfile.write(path, wave, 44100, **options)
+            raw = path.read_bytes()
+            path.write_bytes(raw[raw.index(b"\xff\xfb", 100) :])
+
+        return save
+
+    constant = headerless(tone(44100, 0.6), bitrate_mode="CONSTANT", compression_level=0.5)
+    assert stimulus(tmp_path / "a", ".mp3", constant, sources.sounds).std() == pytest.approx(tone().std(), rel=0.1)
+    loud_then_quiet = np.concatenate([RNG.uniform(-0.5, 0.5, 2000), tone(44100, 2) / 50])
+    with pytest.raises(prl.UserError, match="doesn't state its length"):
+        stimulus(tmp_path / "b", ".mp3", headerless(loud_then_quiet, bitrate_mode="VARIABLE"), sources.sounds)
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,8 @@ def test_data_smaller_than_the_batch_is_one_short_batch():
         (lambda: prl.manipulations.Rotate([0, 0.0]), "levels that differ"),
         (lambda: prl.Task(prl.sources.arrays(images(9))), "levels are the classes"),
         (lambda: prl.Task(tiny_source(), lambda x, v: x * np.nan, levels=[0, 1]), "finite"),
+        (lambda: prl.Task(tiny_source(), lambda x, v: 255 * x, levels=[0, 1]), "Divide by 255"),
+        (lambda: prl.Task(tiny_source(), lambda x, v: x * np.random.default_rng().random(), levels=[0, 1]), "`seed`"),
         (lambda: prl.Task(tiny_source(), lambda x, v: x[:, v:], levels=[0, 1]), "one shape"),
         (lambda: prl.Task(prl.sources.arrays(np.zeros((9, 800)), rate=8000), prl.manipulations.ITD()), "rate=8000"),
     ],

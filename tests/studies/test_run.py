@@ -90,6 +90,9 @@ def test_a_settings_file_as_notepad_saves_it_with_paths_beside_it(tmp_path):
     settings = run_settings(tmp_path / "a.toml", {"manipulation.axes": ["both", "none"]})
     assert (settings.data, settings.k) == (str(tmp_path / "été"), 25)
     assert settings.manipulation == {"name": "Symmetry", "axes": ["both", "none"]}
+    (tmp_path / "t.csv").touch()
+    (tmp_path / "a.toml").write_text('experiment = "categories"\nsource.table = "t.csv"')
+    assert run_settings(tmp_path / "a.toml", {}).source == {"table": str(tmp_path / "t.csv")}
     (tmp_path / "a.toml").write_text('data = "C:\\Users\\me"')
     with pytest.raises(prl.UserError, match=r"line 1.*single ones"):
         run_settings(tmp_path / "a.toml", {})

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import PRL, TINY, TINY_TOML, command, wait_for
+from helpers import PRL, TINY, TINY_TOML, command, python, wait_for
 
 import prl_keras as prl
 from prl_keras.core import files
@@ -77,6 +77,32 @@ def test_controls_are_paired_a_failure_stops_nothing_and_finished_runs_are_skipp
     assert list(table["status"]) == ["failed", "finished"] and "loss became" in table["failure"][0]
     assert (runs["prl"] / "model.keras").stat().st_mtime_ns == written
     assert "1 failed" in (tmp_path / "study" / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_scripts_own_priority_and_manipulation_reach_the_workers(tmp_path):
+    script = """
+import sys, keras, numpy as np, prl_keras as prl
+
+@keras.saving.register_keras_serializable()
+def quiet(record):
+    return -record.code[:, 0]
+
+def noisy(x, sigma, seed):
+    return x + np.random.default_rng(seed).normal(0, sigma, x.shape)
+
+task = prl.Task(prl.sources.load("sample").limited(20, 5), noisy, 0, levels=[0, 0.1])
+study = prl.Study(task, priority=quiet, model="LinearAutoencoder", epochs=1, seeds=[0], methods=["prl"])
+print(study.run(sys.argv[1]).iloc[0].to_dict())
+"""
+    assert "'status': 'finished'" in python(script, tmp_path)
+
+
+def test_for_classes_the_report_sets_the_winners_against_the_exposure(miniature, tmp_path):
+    table = prl.Study("categories", expected="1", epochs=1, seeds=[0], methods=["prl"]).run("out", progress=False)
+    words = f"1 had {table['won_at_1'][0]:.2f} of the winners and {table['shown_at_1'][0]:.2f} of the exposure"
+    assert words in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    with pytest.raises(prl.UserError, match="no run in common"):
+        prl.Study("symmetry").run("out")
 
 
 def test_a_crash_is_one_jobs_failure():

@@ -169,6 +169,17 @@ def test_saving_an_unregistered_function_fails_and_keeps_the_file(tmp_path):
     assert (tmp_path / "m.keras").read_text() == "earlier"
 
 
+def test_a_model_may_take_text():
+    words = layers.TextVectorization(vocabulary=["a", "b"], output_mode="count")
+    model = prl.Prioritized(
+        keras.Sequential([keras.Input((), dtype="string"), words, layers.Dense(1)]), Loss(), TopK(1)
+    )
+    model.compile(loss="mse")
+    data = tf.data.Dataset.from_tensors((["a b", "b b"], [0.0, 1.0]))
+    first, second = model.fit(data, epochs=2, verbose=0).history["loss"]
+    assert second < first
+
+
 def test_a_generator_loses_no_batch():
     model = prl.Prioritized(prl.models.LinearAutoencoder((4,)), selector=TopK(2))
     model.compile()

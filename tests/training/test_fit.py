@@ -146,6 +146,7 @@ assert int(loaded.optimizer.iterations.numpy()) == 4
 
 def test_export_refuses_a_folder_of_other_files(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
+    (tmp_path / "saved_model.pb").touch()
     with pytest.raises(prl.UserError, match="isn't a SavedModel"):
         linear(tiny_task()).export(tmp_path)
 

@@ -3,7 +3,6 @@
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 import soundfile
@@ -73,13 +72,17 @@ def _recognise(listing: Listing) -> str | None:
     return None
 
 
-def read_sound(file: Path | IO[bytes], rate: int, samples: int) -> np.ndarray:
+def read_sound(file: Path, rate: int, samples: int) -> np.ndarray:
     with soundfile.SoundFile(file) as sound:
         _check_whole(sound)
         if sound.frames > MAX_FILE_SECONDS * sound.samplerate:
             raise UserError(f"it is longer than the limit of {MAX_FILE_SECONDS} s")
         wave, found = sound.read(dtype="float32", always_2d=True).mean(1), sound.samplerate
-        if len(wave) < sound.frames:
+        # Without one of these headers an MP3's length is a guess, at which the decoder stops.
+        if sound.format == "MP3" and not re.search(b"Xing|Info|VBRI", file.read_bytes()):
+            if sound.frames <= len(wave) < samples * found / rate:
+                raise UserError("the MP3 doesn't state its length, so its end may be lost; convert it to WAV")
+        elif len(wave) < sound.frames:
             raise UserError("it is truncated")
     if not len(wave) or not np.isfinite(wave).all():
         raise UserError("it holds no samples, or some that aren't numbers")
