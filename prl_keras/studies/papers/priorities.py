@@ -1,5 +1,6 @@
 """Every priority on the disparity task, which the PRL paper sketches but doesn't run."""
 
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -46,8 +47,8 @@ def _table(root: Path, results: pd.DataFrame) -> pd.DataFrame:
 
 
 def _claims(table: pd.DataFrame) -> Iterator[Claim]:
-    def gain(name: str) -> tuple[str, Estimate]:
-        ours, control = (pick(table, "bias", priority=name, method=method) for method in ("prl", "uniform"))
+    def gain(name: str, measure: str = "bias") -> tuple[str, Estimate]:
+        ours, control = (pick(table, measure, priority=name, method=method) for method in ("prl", "uniform"))
         return f"{name} - uniform", estimate(ours - control)
 
     yield claim("compression raises the bias for zero disparity", [gain("compression")])
@@ -55,6 +56,11 @@ def _claims(table: pd.DataFrame) -> Iterator[Claim]:
     for name in novelties:
         yield claim(f"novelty as {name} lowers it", [gain(name)], Estimate.below)
     yield claim("novelty works against compression, in each of its forms", map(gain, novelties), Estimate.below)
+
+    # In short runs the control's bias is near 1 too, which leaves a priority no room to raise it.
+    wins = functools.partial(gain, measure="winners_at_zero")
+    yield claim("compression trains on zero disparity more than the control does", [wins("compression")])
+    yield claim("each form of novelty trains on it less", map(wins, novelties), Estimate.below)
 
 
 RECIPES = {"priorities": Recipe("Every priority on the disparity task (ours)", _cells, _table, _claims, "priorities")}
