@@ -184,7 +184,12 @@ def priorities(table: pd.DataFrame) -> Figure:
     for ax, line in zip(axes[0], (0, table["chance"].iloc[0]), strict=True):
         ax.axvline(line, color=GREY, linestyle="--", linewidth=0.8)
     axes[0, 0].set_yticks(range(len(names)), names)
-    axes[0, 0].set(xlabel="bias for zero disparity, PRL - uniform", xlim=(-1, 1), ylim=(len(names) - 0.5, -0.5))
+    axes[0, 0].set(
+        xlabel="bias for zero disparity, PRL - uniform",
+        xticks=[-1, -0.5, 0, 0.5, 1],
+        xlim=(-1, 1),
+        ylim=(len(names) - 0.5, -0.5),
+    )
     axes[0, 1].set(xlabel="share of the winners at zero disparity", xlim=(0, 1))
     handles = [axes[0, 1].plot([], [], "o", color=colour, label=family)[0] for family, colour in colours.items()]
     figure.legend(handles=handles, loc="outside upper center", ncols=len(handles))
