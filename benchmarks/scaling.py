@@ -31,7 +31,7 @@ def measure(folder):
     import keras
 
     steps = []
-    tick = keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_: steps.append(time.process_time()))
+    tick = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: steps.append(time.process_time()))
     model.fit(task.train(), verbose=0, callbacks=[tick])
     epoch = (steps[-1] - steps[0]) * len(steps) / max(1, len(steps) - 1)  # without the first step's compiling
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
