@@ -12,7 +12,7 @@ from helpers import ROOT
 
 import prl_keras as prl
 from prl_keras.studies import cells
-from prl_keras.studies.explore import make_explorer, make_world
+from prl_keras.studies.assemble import make_explorer, make_world
 from prl_keras.studies.settings import RunSettings, explore_settings, read_toml
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(currentThread|getName):DeprecationWarning")

@@ -49,6 +49,8 @@ class Estimate:
         return FAILS if self.low > margin or self.high < -margin else UNDECIDED
 
     def __str__(self) -> str:
+        if math.isnan(self.mean):
+            return "not measured for every seed"
         if math.isnan(self.low):
             return f"{self.mean:.3g} (one seed)"
         return f"{self.mean:.3g} [{self.low:.3g}, {self.high:.3g}]"

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from prl_keras.cli.options import Data, Epochs, Jobs, Out, Scheduler, Seed, Set, Threads, changes
+from prl_keras.cli.options import Data, Epochs, Jobs, Out, Scheduler, Seed, Set, Threads, changes, laid_over
 from prl_keras.core.runtime import configure
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 Subject = Annotated[
-    str, Argument(metavar="EXPERIMENT|FILE.toml", help="disparity, symmetry, itd, onset, or a settings file.")
+    str, Argument(metavar="EXPERIMENT|FILE.toml", help="disparity, symmetry, itd, onset, categories, mixed, or a file.")
 ]
 Folder = Annotated[Path, Argument(metavar="DIR", help="A folder that prl wrote.")]
 
@@ -35,7 +35,7 @@ def _run_study(subject: Any, settings: dict[str, Any], out: Path, **how: Any) ->
     from prl_keras.studies.cells import raise_failures
     from prl_keras.studies.study import Study
 
-    table = Study(subject, **settings).run(out, **how)
+    table = Study(laid_over(subject, settings)).run(out, **how)
     if how.get("index") is None:
         _done(out)
     raise_failures(table)
@@ -77,7 +77,7 @@ def run(
     _done(out, result)
 
 
-@app.command(epilog="Example: prl study pipelines/controls.toml --out runs/controls")
+@app.command(epilog="Example: prl study disparity --epochs 10 --out runs/controls")
 def study(
     subject: Subject,
     out: Annotated[Path | None, Option(metavar="DIR", help="The folder for the results.")] = None,
@@ -95,7 +95,7 @@ def study(
         configure()
         from prl_keras.studies.study import Study
 
-        typer.echo(len(Study(subject, **settings)))
+        typer.echo(len(Study(laid_over(subject, settings))))
     elif out is None:
         raise typer.BadParameter("a study needs a folder for its results.", param_hint="--out")
     else:
@@ -120,7 +120,7 @@ def reproduce(
         str | None, Option(metavar="SRC", help="tfds:shapes3d or 3dshapes.h5; else rendered scenes.")
     ] = None,
     seeds: Annotated[int | None, Option(metavar="N", min=1, help="How many seeds, counted from 20.")] = None,
-    epochs: Epochs = None,
+    epochs: Annotated[int | None, Option(metavar="N", help="Epochs on the digits and the recordings.")] = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> None:
@@ -145,8 +145,10 @@ def tune(
     objective: Annotated[
         str | None, Option(help="balanced (the default), bias, probe_accuracy, error_expected or error_all.")
     ] = None,
-    seed: Seed = None,
-    jobs: Jobs = None,
+    seed: Annotated[
+        int | None, Option(metavar="S", help="Fixes the tuner's draws. Trials train on --set 'seeds=[0, 1]'.")
+    ] = None,
+    jobs: Annotated[int, Option(metavar="N", min=1, help="Trials at a time, each on one core.")] = 1,
     role: Annotated[str | None, Option(help="chief or worker, for a search across machines.")] = None,
     address: Annotated[str | None, Option(metavar="HOST:PORT", help="Where the chief listens.")] = None,
     set_: Set = None,
@@ -156,7 +158,7 @@ def tune(
     from prl_keras.tuning import search
 
     settings = changes(set_, data=data, trials=trials, epochs=epochs, tuner=tuner, objective=objective, seed=seed)
-    best = search(subject, out=out, jobs=jobs or 1, role=role, address=address, **settings)
+    best = search(laid_over(subject, settings), out=out, jobs=jobs, role=role, address=address)
     if best is not None:
         typer.echo("Best: " + ", ".join(f"{name} = {value}" for name, value in best["settings"].items()))
         _done(out)
@@ -169,7 +171,9 @@ def explore(
     ],
     out: Out,
     agent: Annotated[str | None, Option(help="novelty (the default), random, or fixed with --set arm=NAME.")] = None,
-    data: Data = None,
+    data: Annotated[
+        str | None, Option(metavar="SRC", help="As for prl run; for shapes, tfds:shapes3d or 3dshapes.h5.")
+    ] = None,
     seed: Seed = None,
     threads: Threads = None,
     set_: Set = None,
@@ -191,7 +195,7 @@ def explore(
 def audit(subject: Subject, data: Data = None, set_: Set = None) -> None:
     """Show what else differs between a task's levels, before any training."""
     configure()
-    from prl_keras.studies.study import audits
+    from prl_keras.studies.audits import audits
 
     for name, found in audits(subject, changes(set_, data=data)).items():
         typer.echo(f"{name}\n{found}\n")

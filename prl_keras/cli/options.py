@@ -15,7 +15,9 @@ Data = Annotated[
 Epochs = Annotated[int | None, Option("--epochs", metavar="N", help="Epochs of training.")]
 Seed = Annotated[int | None, Option("--seed", metavar="S", help="Fixes weights, order and levels; 0 by default.")]
 Threads = Annotated[int | None, Option("--threads", metavar="T", help="Threads; by default all cores.")]
-Jobs = Annotated[int | None, Option("--jobs", metavar="N", min=1, help="Runs at a time, each on one core.")]
+Jobs = Annotated[
+    int | None, Option("--jobs", metavar="N", min=1, help="Runs at a time, each on one core; by default all cores.")
+]
 Scheduler = Annotated[
     str | None, Option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
 ]
@@ -30,3 +32,10 @@ def changes(assignments: list[str] | None, **options: Any) -> dict[str, Any]:
         **parse_assignments(assignments or []),
         **{name: value for name, value in options.items() if value is not None},
     }
+
+
+def laid_over(subject: str, settings: dict[str, Any]) -> dict[str, Any]:
+    """All settings as one subject. As keywords, a misspelt one could clash with a function's own arguments."""
+    from prl_keras.studies.settings import nested, starting_point
+
+    return nested(settings, starting_point(subject))

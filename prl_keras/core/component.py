@@ -8,6 +8,7 @@ import keras
 import numpy as np
 
 from prl_keras.core.errors import UserError, check_choice, unknown
+from prl_keras.core.origin import is_shipped
 
 T = TypeVar("T")
 register = keras.saving.register_keras_serializable("prl")
@@ -89,8 +90,9 @@ def serialize(value: Any) -> Any:
 
 
 def _subclasses(base: type) -> Iterator[type]:
+    """Ours and Keras's only: a run's identity takes a name to mean the same code everywhere."""
     cls: type
-    for cls in base.__subclasses__():
+    for cls in filter(is_shipped, base.__subclasses__()):
         yield cls
         yield from _subclasses(cls)
 

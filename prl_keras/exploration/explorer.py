@@ -21,6 +21,7 @@ MAX_BUFFER_BYTES = 4 * 2**30
 _CANDIDATES = 250
 _CALIBRATION_VALUES = 2**23
 _EXTREME = 10.0  # standard deviations; one wild reward must not settle a running mean
+_ROUNDING = 1e-6  # a relative spread below this is float32's, and no scale for rewards
 
 
 class Explorer:
@@ -125,17 +126,19 @@ class Explorer:
 
     def explore(self, pulls: int) -> np.ndarray:
         """Pull arms with the network frozen, and return the rewards."""
-        known = self.rewarder.calibrate(self.experience()).astype(float)
+        warm_up = self.standardise and len(self.pulled) == 1
+        known = self.rewarder.calibrate(self.experience(), warm_up).astype(float)
         known = known[np.isfinite(known)] if np.isfinite(known).any() else np.zeros(1)
         chances, arms, rewards = self._rng(3).random(pulls), np.zeros(pulls, int), np.zeros(pulls)
         mean, spread, filled = known.mean(), known.std(), len(self.buffer)
+        varies = spread > _ROUNDING * abs(mean)
         for start, block in self._candidates(pulls):
             pull = self.rewarder.offer(block.reshape(-1, *self.world.shape), int(self._rng(4, start).integers(2**31)))
             for offset, turn in enumerate(range(start, min(start + len(block), pulls))):
                 arm = arms[turn] = self.agent.choose(chances[turn])
                 reward = np.nan_to_num(pull(offset * block.shape[1] + arm), neginf=known.min(), posinf=known.max())
                 if self.standardise:
-                    reward = np.clip((reward - mean) / spread, -_EXTREME, _EXTREME) if spread else 0.0
+                    reward = np.clip((reward - mean) / spread, -_EXTREME, _EXTREME) if varies else 0.0
                 self.agent.learn(arm, reward)
                 rewards[turn], self._buffer[filled + turn] = reward, block[offset, arm]
         self.pulled.append(arms)

@@ -38,10 +38,16 @@ class Rewarder:
         self.priority.update(record, tf.one_hot(index, scores.shape[0]))
         return tf.gather(scores, index)  # a slice would compile anew for each index
 
-    def calibrate(self, experience: np.ndarray) -> np.ndarray:
-        """Adapt the priority to the network as it is now, and return its scores for `experience`."""
+    def calibrate(self, experience: np.ndarray, warm_up: bool = False) -> np.ndarray:
+        """Adapt the priority to the network as it is now, and return its scores for `experience`.
+
+        A priority that remembers nothing yet scores all inputs alike, which gives rewards no scale. With
+        `warm_up` it first learns every other sample; a memory of them all would score them alike again.
+        """
         record = self._record(self._observe(experience, 0))
         self.priority.calibrate(record)
+        if warm_up:
+            self.priority.update(record, tf.cast(tf.range(len(experience)) % 2 == 0, tf.float32))
         return self.priority(record).numpy()
 
     def offer(self, candidates: np.ndarray, seed: int) -> Callable[[int], float]:

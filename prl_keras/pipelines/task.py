@@ -15,6 +15,7 @@ import tensorflow as tf
 from prl_keras.core.component import build_part
 from prl_keras.core.errors import UserError, check_number
 from prl_keras.models import CoupledAdam, Representation
+from prl_keras.models.losses import all_layers
 from prl_keras.pipelines.manipulations.base import MAX_LEVELS, Function, Manipulation
 from prl_keras.pipelines.plan import Plan
 from prl_keras.pipelines.schedule import Schedule, Stage, level_index
@@ -108,7 +109,7 @@ class Task:
         kind = "sound" if source.rate else "image" if len(source.shape) == 3 else "vector"
         if self.manipulation.domain not in (None, kind):
             raise UserError(f"{name} needs {self.manipulation.domain}s, but {source.name} has {kind}s.")
-        for part in self.manipulation._flatten_layers():
+        for part in all_layers(self.manipulation):
             if getattr(part, "rate", source.rate) != source.rate:
                 raise UserError(f"{source.name} has {source.rate} samples a second. Pass rate={source.rate} to {name}.")
 

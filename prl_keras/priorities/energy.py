@@ -73,5 +73,7 @@ def gaussian_energy(x: tf.Tensor) -> tf.Tensor:
 def as_energy(energy: str | Energy) -> Energy:
     if callable(energy):
         return energy
-    check_choice("energy", energy, [name.removesuffix("_energy") for name in __all__])
-    return globals()[f"{energy}_energy"]
+    functions = (laplacian_energy, sobel_energy, gaussian_energy, spectrogram_energy)
+    named = {function.__name__.removesuffix("_energy"): function for function in functions}
+    check_choice("energy", energy, named)
+    return named[energy]

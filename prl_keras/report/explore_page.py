@@ -91,5 +91,6 @@ def write_explore_page(folder: Path, config: Mapping[str, Any]) -> None:
         figure, axes = panels(width=5.5, height=0.6 * len(stimuli) + 0.2)
         plots.picture_grid(axes[0, 0], stimuli, list(shares))
         sections.append(Section("What each arm gives", figures={"samples of each arm": caption(figure, scale)}))
-    title = f"{result.get('task', result['data'])}: {method_name(result['agent'])}"
+    agent = f"bandit rewarded by {result['reward']}" if result["agent"] == "novelty" else method_name(result["agent"])
+    title = f"{result.get('task', result['data'])}: {agent}"
     write_page(folder / "report.html", title, scale, finding, [*sections, settings_section(config)])

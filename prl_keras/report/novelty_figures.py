@@ -19,10 +19,10 @@ _COLOURS = {
 }
 
 
-def _band(ax: Axes, rows: pd.DataFrame, x: str, y: str, name: str) -> None:
+def _band(ax: Axes, rows: pd.DataFrame, x: str, y: str, name: str, label: str = "") -> None:
     """The mean over seeds, with its standard error."""
     by_x, colour = rows.dropna(subset=y).groupby(x)[y], _COLOURS.get(name, GREY)
-    ax.plot(by_x.mean(), "o-", color=colour, label=name, markersize=2.5)
+    ax.plot(by_x.mean(), "o-", color=colour, label=label or name, markersize=2.5)
     ax.fill_between(
         by_x.mean().index, by_x.mean() - by_x.sem(), by_x.mean() + by_x.sem(), color=colour, alpha=0.25, lw=0
     )
@@ -61,20 +61,24 @@ def rewards(table: pd.DataFrame) -> Figure:
 
 
 def bandit(table: pd.DataFrame) -> Figure:
-    """Bands are standard errors, and dots the seeds' final MIR. The dashed line is chance."""
-    figure, axes = panels(1, 3, 3, 2.7, width_ratios=[3, 3, 2])
+    """Bands are standard errors, and dots are seeds. The dashed line is chance."""
+    figure, axes = panels(2, 2, 3.8, 2.3, width_ratios=[3, 2], sharey=True)
     for place, (name, rows) in enumerate(table.groupby("condition", sort=False)):
-        _band(axes[0, 0], rows, "round", "share_disentangled", name)
-        _band(axes[0, 1], rows, "round", "mir", name)
-        plots.seed_dots(
-            axes[0, 2], place, rows.groupby("seed")["mir"].last(), {"color": _COLOURS.get(name, GREY), "marker": "o"}
-        )
-    plots.chance_line(axes[0, 0], 0.5, label="_none")
-    for ax, label in zip(axes[0], ("share of the disentangled arm", "MIR", "final MIR"), strict=True):
-        ax.set(ylabel=label, ylim=(0, 1.02))
-        plots.whole_numbers(ax, "round")
-    axes[0, 2].set(xticks=[], xlabel="agent")
-    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+        seeds, style = rows.groupby("seed"), {"color": _COLOURS.get(name, GREY), "marker": "o"}
+        label = name.replace("identical arms", "disentangled arms (share of the first)")
+        _band(axes[0, 0], rows, "round", "share_disentangled", name, label)
+        _band(axes[1, 0], rows, "round", "mir", name)
+        plots.seed_dots(axes[0, 1], place, seeds["share_disentangled"].mean(), style)
+        plots.seed_dots(axes[1, 1], place, seeds["mir"].last(), style)
+    for row, label, title in zip(
+        axes, ("share of the disentangled arm", "MIR"), ("all rounds", "at the end"), strict=True
+    ):
+        row[0].set(ylabel=label, ylim=(0, 1.02), xlim=(0.5, table["round"].max() + 0.5))
+        plots.whole_numbers(row[0], "round")
+        row[1].set(xticks=[], xlabel=f"each agent, {title}")
+    for ax in axes[0]:
+        plots.chance_line(ax, 0.5, label="_none")
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     return figure
 
 
@@ -87,7 +91,7 @@ def active_passive(table: pd.DataFrame) -> Figure:
         rows = rows.assign(place=rows["level"].map(levels.index))
         has_mir = runs["mir"].notna().all()
         curves = {
-            0: ("chosen", "share of the training"),
+            0: ("chosen", "share of the winners or pulls"),
             **({} if has_mir else {2: ("votes", "share of the votes by error")}),
         }
         for index, (column, label) in curves.items():

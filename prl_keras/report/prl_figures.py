@@ -18,7 +18,12 @@ _LEVELS = {
     "itd": ["0", "40", "80", "160"],
     "onset": ["red", "green", "blue"],
 }
-_SWEEPS = {"epsilon": "ε", "batch_size": "batch size (k is a fifth)", "k": "k", "latent": "size of the code"}
+_SWEEPS = {
+    "epsilon": "ε",
+    "batch_size": "batch size (k is a fifth; at 50, no winner is random)",
+    "k": "k",
+    "latent": "size of the code",
+}
 
 
 def stimuli(table: pd.DataFrame, pictures: Mapping[str, np.ndarray]) -> Figure:

@@ -1,14 +1,14 @@
 """The figures and the report of a reproduction."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from matplotlib.figure import Figure
 
 from prl_keras.analysis.statistics import FAILS, HOLDS, UNDECIDED
 from prl_keras.core import files
-from prl_keras.report import novelty_figures, prl_figures
 from prl_keras.report.frame import Section, settings_section, write_page
 from prl_keras.report.style import caption, save_figure, styled
 
@@ -17,16 +17,16 @@ from prl_keras.report.style import caption, save_figure, styled
 def write_reproduction(
     root: Path,
     config: Mapping[str, Any],
-    drawn: Sequence[tuple[str, str, str, pd.DataFrame, str]],
+    drawn: Sequence[tuple[str, str, Callable[..., Figure], pd.DataFrame, str]],
     verdicts: pd.DataFrame,
     waiting: Sequence[str],
 ) -> None:
     """Each entry of `drawn` is a figure's name, title, drawing function, table and scale."""
     sections = []
-    for name, title, plot, table, scale in drawn:
-        stem, draw = root / "figures" / name, getattr(prl_figures, plot, None) or getattr(novelty_figures, plot)
+    for name, title, draw, table, scale in drawn:
+        stem = root / "figures" / name
         pictures = [files.read_arrays(stem.with_suffix(".npz"))] if stem.with_suffix(".npz").exists() else []
-        figure = caption(draw(table, *pictures), f"{scale} {' '.join(draw.__doc__.split())}")
+        figure = caption(draw(table, *pictures), f"{scale} {' '.join((draw.__doc__ or '').split())}")
         save_figure(figure, stem)
         claims = verdicts[verdicts["figure"] == name].drop(columns="figure")
         sections.append(Section(f"{name}: {title}", "", {title: figure}, claims if len(claims) else None))

@@ -26,7 +26,7 @@ _METHODS = {
     "untrained": ("untrained", GREY, "v"),
     "bandit": ("bandit", PALETTE[4], "P"),
     "novelty": ("novelty agent", PALETTE[4], "P"),
-    "random": ("random agent", PALETTE[1], "s"),
+    "random": ("random agent", PALETTE[6], "X"),
     "fixed": ("fixed arm", PALETTE[2], "^"),
 }
 _RC: dict[Any, Any] = {

@@ -1,4 +1,4 @@
-"""From settings to a task and a compiled model."""
+"""From settings to a task or a world, and a compiled learner."""
 
 import copy
 import json
@@ -6,24 +6,26 @@ from collections.abc import Mapping
 from typing import Any
 
 import keras
+import numpy as np
 
-from prl_keras import selectors, tasks
+from prl_keras import exploration, selectors, tasks
 from prl_keras.core.component import Component, build_part, call_checked
 from prl_keras.core.errors import UserError
-from prl_keras.exploration import MixedTask
-from prl_keras.models import Representation
+from prl_keras.exploration import Explorer, FactorWorld, MixedTask, TaskWorld, World
+from prl_keras.models import CoupledAdam, Representation
 from prl_keras.pipelines import sources
 from prl_keras.pipelines.manipulations import Manipulation
-from prl_keras.pipelines.schedule import Stage
+from prl_keras.pipelines.schedule import Stage, level_index
 from prl_keras.pipelines.sources.sound_files import RATE
 from prl_keras.pipelines.spectrogram import Spectrogram
 from prl_keras.pipelines.task import Task
-from prl_keras.priorities import Priority
+from prl_keras.priorities import Priority, as_priority
 from prl_keras.studies.describe import describe
-from prl_keras.studies.settings import LearnerSettings, RunSettings
+from prl_keras.studies.settings import ExploreSettings, LearnerSettings, RunSettings
 from prl_keras.training.prioritized import Prioritized
 
 _TASK_SETTINGS = ("options", "data", "source", "expected", "schedule", "spectrogram")
+_TASK_ONLY = ("n_train", "n_test", "expected", "schedule", "spectrogram")
 
 
 def make_part(base: type, spec: Any, **defaults: Any) -> Any:
@@ -71,6 +73,8 @@ def _whole_task(settings: LearnerSettings) -> Task:
         refuse_unused(settings, _TASK_SETTINGS, "the Task already settles it")
         return settings.task
 
+    for name in {"data", "spectrogram"} & set(settings.options):
+        raise UserError(f"{name} is a setting of its own. Write {name} in place of options.{name}.")
     if settings.experiment == "mixed":
         refuse_unused(settings, _TASK_SETTINGS[1:], "the mixed world makes its own data")
         return call_checked(MixedTask, settings.options, seed=settings.seed)
@@ -144,6 +148,52 @@ def make_model(settings: RunSettings, task: Task) -> Prioritized:
     if settings.method != "untrained":
         task.schedule.boundaries(settings.epochs * -(-len(task.source.train) // settings.batch_size))
     model.compile(task.optimizer(settings.learning_rate, settings.weight_decay), loss=settings.loss)
-    model.get_config()
+    model.check_savable()
     model.prepare(task.first_batch())
     return model
+
+
+def make_world(settings: ExploreSettings) -> World:
+    if isinstance(settings.arms, dict):
+        refuse_unused(settings, (*_TASK_ONLY, "data", "options"), "the arms name their own data")
+        return exploration.SourceWorld(
+            {name: sources.load(data, **settings.source) for name, data in settings.arms.items()}
+        )
+    if settings.world is None:
+        return TaskWorld(make_task(settings))
+    refuse_unused(settings, (*_TASK_ONLY, "source"), "it is for tasks, not for worlds")
+    generator: Any
+    if settings.world == "synthetic":
+        refuse_unused(settings, ("data",), "the synthetic world makes its own")
+        generator = call_checked(exploration.MLPGenerator, settings.options, seed=settings.seed)
+    elif settings.data == "sample":
+        generator = call_checked(exploration.RenderedScenes, settings.options)
+    else:
+        generator = call_checked(exploration.Shapes3D, settings.options, data=settings.data)
+    return FactorWorld(generator) if settings.arms is None else FactorWorld(generator, settings.arms)
+
+
+def make_reward(spec: Any, world: World) -> Priority:
+    return as_priority(make_part(Priority, over(world.priority, spec), energy=world.energy))
+
+
+def make_explorer(settings: ExploreSettings, world: World) -> Explorer:
+    arms = len(world.arms)
+    agent = exploration.Boltzmann(arms, settings.inverse_temperature, settings.alternate)
+    if settings.agent != "novelty":
+        fixed = settings.agent == "fixed"
+        agent = (
+            exploration.FixedArm(arms, level_index(settings.arm, world.arms)) if fixed else exploration.RandomArm(arms)
+        )
+    priority = make_reward(settings.priority, world)
+    optimizer = CoupledAdam(settings.learning_rate or world.training["learning_rate"], world.training["weight_decay"])
+    capacity = settings.initial + settings.rounds * settings.pulls
+    explorer = Explorer(
+        world, make_network(settings, world), priority, agent, optimizer, capacity, settings.standardised, settings.seed
+    )
+    explorer.model.check_savable()
+    if settings.survey and not isinstance(world, FactorWorld):
+        raise UserError("survey compares a world's sampling strategies, so it needs the world synthetic or shapes.")
+    for spec in settings.survey.values():
+        make_reward(spec, world)(explorer.model.reader(world.sample(0, 2, np.random.default_rng(0))))
+    return explorer

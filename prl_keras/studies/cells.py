@@ -14,9 +14,9 @@ from prl_keras.core import files
 from prl_keras.core.errors import UserError, check_number
 from prl_keras.core.runtime import cores
 from prl_keras.studies import executors
-from prl_keras.studies.assemble import make_model, make_task, task_key
-from prl_keras.studies.explore import execute_explore, make_explorer, make_world
-from prl_keras.studies.folder import ALGORITHM_VERSION, RESULT
+from prl_keras.studies.assemble import make_explorer, make_model, make_task, make_world, task_key
+from prl_keras.studies.explore import execute_explore
+from prl_keras.studies.folder import RESULT
 from prl_keras.studies.run import execute_run
 from prl_keras.studies.settings import ExploreSettings, RunSettings
 
@@ -38,10 +38,12 @@ class Cell:
     settings: RunSettings | ExploreSettings
     fingerprint: str = ""
 
-    @property
+    @functools.cached_property
     def name(self) -> str:
         settings = self.settings
-        identity = json.dumps([settings.kind, settings.identity(), self.fingerprint, ALGORITHM_VERSION], sort_keys=True)
+        identity = json.dumps(
+            [settings.kind, settings.identity(), self.fingerprint, settings.algorithm_version], sort_keys=True
+        )
         method = settings.method if isinstance(settings, RunSettings) else settings.agent
         return f"{method}-seed{settings.seed}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
 

@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from prl_keras.core.origin import is_shipped
+
 PYTHON = "python"  # the key that marks what only the user's own program can make again
 
 
@@ -32,15 +34,11 @@ def describe(value: Any) -> Any:
     if hasattr(value, "arguments") or hasattr(value, "get_config"):
         arguments = value.arguments if hasattr(value, "arguments") else value.get_config()
         spec = {**describe({k: v for k, v in arguments.items() if v is not None}), "name": type(value).__name__}
-        return spec if _is_shipped(type(value)) else {**spec, PYTHON: spec["name"], "hash": _hash(type(value))}
+        return spec if is_shipped(type(value)) else {**spec, PYTHON: spec["name"], "hash": _hash(type(value))}
     name = getattr(value, "__name__", type(value).__name__)
-    if _is_shipped(value) and name.endswith("_energy"):
+    if is_shipped(value) and name.endswith("_energy"):
         return name.removesuffix("_energy")
-    return {PYTHON: name} if _is_shipped(value) else {PYTHON: name, "hash": _hash(value)}
-
-
-def _is_shipped(thing: Any) -> bool:
-    return str(getattr(thing, "__module__", "")).partition(".")[0] in ("prl_keras", "keras")
+    return {PYTHON: name} if is_shipped(value) else {PYTHON: name, "hash": _hash(value)}
 
 
 def _hash(thing: Any) -> str:
@@ -64,7 +62,7 @@ def _essence(thing: Any, seen: set[int]) -> Any:
     if isinstance(thing, type | types.FunctionType):
         if (
             id(thing) in seen
-            or _is_shipped(thing)
+            or is_shipped(thing)
             or "site-packages" in str(getattr(inspect.getmodule(thing), "__file__", ""))
         ):
             return thing.__name__

@@ -16,8 +16,6 @@ from prl_keras.core.errors import UserError
 from prl_keras.studies.settings import Settings
 
 FORMAT_VERSION = 1
-#: Rises whenever the same settings and data would give other results.
-ALGORITHM_VERSION = 1
 CONFIG, RESULT, CHECKPOINT = "config.json", "result.json", "checkpoint.npz"
 _LIBRARIES = ("tensorflow", "keras", "numpy", "scipy", "scikit-learn", "librosa")
 
@@ -66,8 +64,9 @@ def locked(path: Path, wait: bool) -> Iterator[None]:
         lock.release()
 
 
-def new_config(kind: str, **content: Any) -> dict[str, Any]:
-    stamps = {"kind": kind, "format_version": FORMAT_VERSION, "algorithm_version": ALGORITHM_VERSION}
+def new_config(kind: str, algorithm_version: int = 1, **content: Any) -> dict[str, Any]:
+    """A folder of many runs keeps the default version, since each of its runs has its own."""
+    stamps = {"kind": kind, "format_version": FORMAT_VERSION, "algorithm_version": algorithm_version}
     return {**stamps, **content, "environment": _environment()}
 
 
@@ -94,7 +93,7 @@ class RunFolder:
         reasons = [f"{name} = {stored['settings'].get(name)!r}" for name in differing]
         if stored["data"]["fingerprint"] != self.data["fingerprint"]:
             reasons.append(f"other data: {stored['data']['name']}, as it was then")
-        if stored["algorithm_version"] != ALGORITHM_VERSION:
+        if stored["algorithm_version"] != self.settings.algorithm_version:
             reasons.append(f"algorithm version {stored['algorithm_version']}")
         if reasons:
             raise UserError(
@@ -110,7 +109,8 @@ class RunFolder:
             stored = self.check()
             for leftover in [*self.path.glob(f"{files.PARTIAL}*"), *self.path.glob(f"weights/{files.PARTIAL}*")]:
                 files.remove(leftover)
-            config = new_config(self.settings.kind, settings=self.settings.as_json(), data=self.data)
+            settings = self.settings
+            config = new_config(settings.kind, settings.algorithm_version, settings=settings.as_json(), data=self.data)
             if stored is None:
                 files.write_json(self.path / CONFIG, config)
             elif not self.finished and config["environment"] not in [
@@ -120,6 +120,10 @@ class RunFolder:
                 stored.setdefault("resumed_under", []).append(config["environment"])
                 files.write_json(self.path / CONFIG, stored)
             yield self
+
+    def note_settings(self) -> None:
+        """Store what may change within one folder, such as a search's number of trials."""
+        files.write_json(self.path / CONFIG, {**read_config(self.path), "settings": self.settings.as_json()})
 
     @property
     def finished(self) -> bool:

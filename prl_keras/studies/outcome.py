@@ -14,9 +14,13 @@ from prl_keras.analysis.measurement import Observer
 from prl_keras.analysis.preferences import Preference, observe_preference
 from prl_keras.analysis.probing import observe_probes
 from prl_keras.core import files
-from prl_keras.exploration import FactorWorld, MixedTask
+from prl_keras.exploration import STRATEGIES, Explorer, FactorWorld, MixedTask, TaskWorld
+from prl_keras.exploration.rewards import Rewarder
 from prl_keras.models.reader import Reader
 from prl_keras.pipelines.task import Task
+from prl_keras.priorities import Priority
+from prl_keras.studies.assemble import make_reward
+from prl_keras.studies.settings import ExploreSettings
 
 _EXAMPLES = 6
 
@@ -108,3 +112,50 @@ def measure_code(reader: Reader, world: FactorWorld, seed: int, folder: Path) ->
         **{f"dci_{name}": value for name, value in vars(scores).items()},
         "factors": world.generator.names,
     }
+
+
+def measure_explorer(settings: ExploreSettings, explorer: Explorer, folder: Path) -> dict[str, Any]:
+    world, pulls = explorer.world, int(explorer.agent.counts.sum())
+    shares = (
+        explorer.agent.counts / pulls
+        if pulls
+        else np.bincount(explorer.pulled[0], minlength=len(world.arms)) / settings.initial
+    )
+    steps = int(explorer.model.steps_done.numpy())
+    result: dict[str, Any] = {
+        "agent": settings.agent,
+        "reward": type(explorer.model.priority).__name__,
+        "standardised": explorer.standardise,
+        "data": world.name,
+        "share_by_arm": dict(zip(world.arms, shares, strict=True)),
+        "pulls": pulls,
+        "steps": steps,
+        "trained_on": steps * (settings.batch_size or world.training["batch_size"]),
+    }
+    kinds = world.strategies if isinstance(world, FactorWorld) else world.arms
+    if isinstance(world, FactorWorld) or "disentangled" in kinds:
+        result["disentangled_share"] = shares[np.array(kinds) == "disentangled"].sum()
+    if isinstance(world, TaskWorld):
+        return {**measure_task(Observer(explorer.model), world.task, settings.seed, folder), **result}
+    assert isinstance(world, FactorWorld)
+    rng = np.random.default_rng(0)
+    files.write_arrays(
+        folder / "examples.npz", {"stimuli": [world.sample(arm, 8, rng) for arm in range(len(world.arms))]}
+    )
+    for name, spec in settings.survey.items():
+        means = _survey(explorer, world, make_reward(spec, world))
+        result.update({f"novelty_{name}_{strategy}": mean for strategy, mean in means.items()})
+    return {**result, **measure_code(explorer.model.reader, world, settings.seed, folder)}
+
+
+def _survey(explorer: Explorer, world: FactorWorld, priority: Priority) -> dict[str, float]:
+    """The mean reward over a sequence of 1,000 samples of each strategy, each time with fresh novelty weights."""
+    rewarder = Rewarder(explorer.model.reader, priority)
+    rewarder.calibrate(explorer.experience())
+    fresh, means = priority.get_weights(), {}
+    for index, strategy in enumerate(STRATEGIES):
+        priority.set_weights(fresh)
+        factors = world.generator.factors(strategy, 1000, np.random.default_rng([explorer.seed, 9, index, 0]))
+        offers = (rewarder.offer(world.generator.render(part), seed) for seed, part in enumerate(np.split(factors, 20)))
+        means[strategy] = float(np.mean([pull(turn) for pull in offers for turn in range(50)]))
+    return means

@@ -4,7 +4,7 @@ import copy
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -13,9 +13,11 @@ from prl_keras.core.errors import UserError, unknown
 from prl_keras.core.typed_tables import read_text
 from prl_keras.studies.describe import describe
 
-EXPERIMENTS = ("disparity", "symmetry", "itd", "onset")
-WORLDS = ("synthetic", "shapes")
-METHODS = ("prl", "uniform", "full", "yoked", "untrained")
+PaperExperiment = Literal["disparity", "symmetry", "itd", "onset"]
+Experiment = Literal[PaperExperiment, "categories", "mixed"]
+WorldName = Literal["synthetic", "shapes"]
+Method = Literal["prl", "uniform", "full", "yoked", "untrained"]
+EXPERIMENTS, WORLDS, METHODS = map(get_args, (Experiment, WorldName, Method))
 
 
 def _number(value: Any) -> Any:
@@ -37,6 +39,11 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, protected_namespaces=())
     kind: ClassVar[str]
+
+    @property
+    def algorithm_version(self) -> int:
+        """Rises whenever these settings would give other results on the same data."""
+        return 1
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
@@ -122,7 +129,9 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def is_path(data: Any) -> bool:
-    return isinstance(data, str) and data not in ("sample", "mnist", "audiomnist") and not data.startswith("tfds:")
+    from prl_keras.pipelines.sources.lookup import is_name
+
+    return isinstance(data, str) and not is_name(data)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -152,18 +161,17 @@ def starting_point(subject: Any, also: Iterable[str] = ()) -> dict[str, Any]:
         return dict(subject or {})
     if not isinstance(subject, str | Path):
         return {"task": subject}
-    names = (*EXPERIMENTS, "categories", "mixed")
-    if subject in names:
+    if subject in EXPERIMENTS:
         return {"experiment": subject}
     if Path(subject).is_file() or Path(subject).suffix:
         return read_toml(Path(subject))
-    raise unknown("experiment", str(subject), [*names, *also])
+    raise unknown("experiment", str(subject), [*EXPERIMENTS, *also])
 
 
 class LearnerSettings(Settings):
     """What passive and active runs share: the task and the learner. The manual explains each setting."""
 
-    experiment: Literal["disparity", "symmetry", "itd", "onset", "categories", "mixed"] | None = None
+    experiment: Experiment | None = None
     options: dict[str, Any] = {}
     task: Any = None
     data: Any = "sample"
@@ -186,7 +194,7 @@ class RunSettings(LearnerSettings):
 
     kind: ClassVar[str] = "run"
 
-    method: Literal["prl", "uniform", "full", "yoked", "untrained"] = "prl"
+    method: Method = "prl"
     epochs: Annotated[Count, Field(le=100_000)] = 30
     batch_size: Count = 250
     k: Count = 50
@@ -202,8 +210,7 @@ class RunSettings(LearnerSettings):
     def _check(self) -> Self:
         if sum(value is not None for value in (self.experiment, self.manipulation, self.task)) != 1:
             raise ValueError(
-                f"Give exactly one of: an experiment ({', '.join(EXPERIMENTS)}, categories, mixed), "
-                "a manipulation, or a Task."
+                f"Give exactly one of: an experiment ({', '.join(EXPERIMENTS)}), a manipulation, or a Task."
             )
         if self.selector is not None and (self.k, self.epsilon) != (50, 0.04):
             raise ValueError("k and epsilon set the default selector. With another, set selector.k and the like.")
@@ -224,7 +231,7 @@ class ExploreSettings(LearnerSettings):
 
     kind: ClassVar[str] = "bandit run"
 
-    world: Literal["synthetic", "shapes"] | None = None
+    world: WorldName | None = None
     arms: list[str] | dict[str, Any] | None = None
     agent: Literal["novelty", "random", "fixed"] = "novelty"
     arm: str | int | None = None
@@ -238,6 +245,21 @@ class ExploreSettings(LearnerSettings):
     alternate: Annotated[int, BeforeValidator(_number), Field(ge=0)] = 40
     standardise: bool | None = None
     survey: dict[str, Part] = {}
+
+    @property
+    def standardised(self) -> bool:
+        """By default all rewards are, but for the paper's own: similarity novelty in one of its worlds."""
+        if self.standardise is not None:
+            return self.standardise
+        from prl_keras.priorities import SimilarityNovelty
+
+        spec = {} if self.priority is None else self.priority
+        is_named = isinstance(spec, Mapping) and spec.get("name", "SimilarityNovelty") == "SimilarityNovelty"
+        return self.world is None or not (is_named or isinstance(spec, SimilarityNovelty))
+
+    @property
+    def algorithm_version(self) -> int:
+        return 2 if self.standardised else 1
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -255,6 +277,34 @@ class ExploreSettings(LearnerSettings):
         if (self.agent == "fixed") != (self.arm is not None):
             raise ValueError("Set arm if the agent is fixed, and only then.")
         return self
+
+
+class SearchSettings(Settings):
+    """A search. `run` holds the settings that all its trials share."""
+
+    kind: ClassVar[str] = "search"
+
+    run: dict[str, Any] = {}
+    space: dict[str, Any] = {}
+    objective: Any = "balanced"
+    tuner: Literal["random", "grid", "bayesian", "hyperband"] = "random"
+    trials: Count = 20
+    seeds: list[Seed] = [0, 1]
+    seed: Seed = 0
+
+    @classmethod
+    def identity_of(cls, described: Mapping[str, Any]) -> dict[str, Any]:
+        shared = {name: value for name, value in described["run"].items() if name != "data"}
+        # More trials continue a search.
+        return {**super().identity_of({k: v for k, v in described.items() if k != "trials"}), "run": shared}
+
+
+def search_settings(subject: Any, changes: Mapping[str, Any]) -> SearchSettings:
+    """Users give a search's own settings and those of its runs side by side."""
+    values, own = nested(changes, starting_point(subject)), set(SearchSettings.model_fields) - {"run"}
+    for name in set(values) - own - set(RunSettings.model_fields):
+        raise unknown("setting", name, {*own, *RunSettings.model_fields})
+    return SearchSettings.parse({**{name: values.pop(name) for name in own & set(values)}, "run": values})
 
 
 def run_settings(subject: Any, changes: Mapping[str, Any]) -> RunSettings:

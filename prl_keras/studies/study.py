@@ -10,7 +10,6 @@ from typing import Any
 import pandas as pd
 
 from prl_keras.analysis.behaviour import agreement, read_behaviour
-from prl_keras.analysis.confounds import Audit, audit
 from prl_keras.analysis.statistics import compare
 from prl_keras.core import files
 from prl_keras.core.errors import UserError, check_choice, check_number, unknown
@@ -59,8 +58,8 @@ class Study:
         for method in self.methods:
             check_choice("method", method, METHODS)
         self.behaviour, self.title, self.conditions = own["behaviour"], own["title"], own["conditions"]
-        tables = [own["grid"], self.conditions]
-        if not all(isinstance(table, Mapping) for table in [*tables, *dict.values(self.conditions or {})]):
+        each = self.conditions.values() if isinstance(self.conditions, Mapping) else ()
+        if not all(isinstance(table, Mapping) for table in [own["grid"], self.conditions, *each]):
             raise UserError("grid is a table of lists, and conditions a table of tables of settings.")
         self.grid = {key: distinct(f"grid.{key}", values) for key, values in flattened(own["grid"]).items()}
         varied = [*self.grid, *(key for changes in self.conditions.values() for key in changes)]
@@ -175,21 +174,3 @@ def summarise_study(root: Path) -> pd.DataFrame:
     files.write_table(root / "comparisons.csv", comparisons)
     write_report(root, config)
     return table
-
-
-def audits(subject: Any, changes: Mapping[str, Any]) -> dict[str, Audit]:
-    """The audit of each task in a run's or a study's settings, by a description of it."""
-    settings = {
-        name: value
-        for name, value in nested(changes, starting_point(subject)).items()
-        if name not in ("seed", "method")
-    }
-    tasks: dict[Any, Cell] = {}
-    for cell in Study({**settings, "seeds": [0], "methods": ["prl"]}).cells:
-        tasks.setdefault(task_key(cell.settings), cell)
-    found = {}
-    for cell in tasks.values():
-        task = make_task(cell.settings)
-        labels = [f"{key} = {value}" for key, value in cell.labels.items() if key != "method" and len(tasks) > 1]
-        found[", ".join([f"{task.name} on {task.source.name}", *labels])] = audit(task)
-    return found

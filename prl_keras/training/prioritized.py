@@ -2,6 +2,7 @@
 
 import inspect
 import warnings
+import zipfile
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -289,8 +290,12 @@ class Prioritized(Configured, keras.Model):
         """(steps, levels, 3) for the last epoch of a task: samples shown, winners, and share of the weight."""
         return None if self._binding.tally is None else self._binding.tally.counts.numpy()
 
+    def check_savable(self) -> None:
+        """Refuse a model that holds an unregistered function or class."""
+        self.get_config()
+
     def save(self, filepath: str | Path, *args: Any, **kwargs: Any) -> None:
-        self.get_config()  # fails on an unregistered function before Keras empties the file
+        self.check_savable()  # before Keras empties the file
         super().save(filepath, *args, **kwargs)
 
     def export(self, filepath: str | Path, format: str = "tf_saved_model", **kwargs: Any) -> None:
@@ -310,4 +315,6 @@ def load_model(path: str | Path, **kwargs: Any) -> keras.Model:
     import_module("prl_keras.pipelines.manipulations")
     if Path(path).suffix != ".keras":
         raise UserError(f"load_model reads .keras files; tf.saved_model.load reads a SavedModel. Received: {path}.")
+    if Path(path).is_file() and not zipfile.is_zipfile(path):
+        raise UserError(f"{path} is damaged: it is not a whole .keras file.")
     return keras.saving.load_model(path, **kwargs)

@@ -10,18 +10,17 @@ import numpy as np
 
 from prl_keras.core import files
 from prl_keras.core.errors import UserError
-from prl_keras.studies.assemble import make_model, make_task
+from prl_keras.studies.assemble import make_model, make_task, task_key
 from prl_keras.studies.cells import Cell
 from prl_keras.studies.describe import describe
 from prl_keras.studies.executors import run_locally
-from prl_keras.studies.settings import RunSettings, nested, starting_point
+from prl_keras.studies.settings import RunSettings, SearchSettings, nested, starting_point
 from prl_keras.studies.study import distinct
 from prl_keras.training.prioritized import Prioritized
 from prl_keras.tuning.space import Space
 from prl_keras.tuning.trials import DIRECTIONS, Objective, check_objective, score_file, score_seeds, weights_file
 
 RECORD = "seeds.json"
-DEFAULTS: dict[str, Any] = {"space": {}, "objective": "balanced", "seeds": [0, 1]}
 
 
 class HyperModel(keras_tuner.HyperModel):
@@ -51,11 +50,10 @@ class HyperModel(keras_tuner.HyperModel):
     ) -> None:
         super().__init__()
         fixed = nested(settings, starting_point(subject))
-        in_file = {name: fixed.pop(name, default) for name, default in DEFAULTS.items()}
+        in_file = {name: fixed.pop(name, getattr(SearchSettings(), name)) for name in ("space", "objective", "seeds")}
         space, objective = space or in_file["space"], objective or in_file["objective"]
-        self.seeds, self.measure = distinct("seeds", in_file["seeds"] if seeds is None else seeds), objective
-        for seed in self.seeds[::-1]:
-            base = RunSettings.parse({"validation": 0.1, **fixed, "seed": seed})
+        self.seeds, self.criterion = distinct("seeds", in_file["seeds"] if seeds is None else seeds), objective
+        base, *_ = (RunSettings.parse({"validation": 0.1, **fixed, "seed": seed}) for seed in self.seeds)
         if base.validation is None or base.method not in ("prl", "uniform", "full"):
             raise UserError("A search needs a validation share, and the method prl, uniform or full.")
         self.space, self.task = Space(base, fixed, space), make_task(base)
@@ -67,9 +65,7 @@ class HyperModel(keras_tuner.HyperModel):
 
     def build(self, hp: keras_tuner.HyperParameters) -> Prioritized:
         settings = self.settings(hp)
-        changes_task = any(
-            name.startswith(("options", "manipulation", "spectrogram")) for name in self.space.dimensions
-        )
+        changes_task = task_key(settings) != task_key(self.space.base)
         return make_model(settings, make_task(settings) if changes_task else self.task)
 
     def fit(
@@ -101,7 +97,7 @@ class HyperModel(keras_tuner.HyperModel):
         files.write_json(trial / RECORD, record)
         if not all(score_file(folder, epochs).exists() for _, folder in runs):
             [(_, failure)] = run_locally(
-                [functools.partial(score_seeds, runs, epochs, self.measure)], 1, lambda *_: None
+                [functools.partial(score_seeds, runs, epochs, self.criterion)], 1, lambda *_: None
             )
             if failure:
                 files.write_json(trial / RECORD, {**record, "failure": failure})

@@ -50,7 +50,7 @@ def _tables(root: Path, hypermodel: HyperModel) -> tuple[pd.DataFrame, pd.DataFr
     return pd.DataFrame(rows).dropna(axis="columns", how="all"), pd.concat(histories or [pd.DataFrame()]), chosen
 
 
-def conclude(root: Path, hypermodel: HyperModel, progress: bool) -> dict[str, Any]:
+def run_best(root: Path, hypermodel: HyperModel, progress: bool) -> dict[str, Any]:
     """Write the tables, train the best setting on all the training data, and test it."""
     trials, histories, chosen = _tables(root, hypermodel)
     files.write_table(root / "trials.csv", trials)
@@ -71,7 +71,7 @@ def conclude(root: Path, hypermodel: HyperModel, progress: bool) -> dict[str, An
     summary = {
         "trial": best["trial"],
         "settings": {**values, **({"k": settings.k} if "k_share" in values else {})},
-        "objective": getattr(hypermodel.measure, "__name__", hypermodel.measure),
+        "objective": getattr(hypermodel.criterion, "__name__", hypermodel.criterion),
         "direction": hypermodel.objective.direction,
         "score": best["score"],
         "score_by_seed": {seed: best[f"score_seed_{seed}"] for seed in hypermodel.seeds},

@@ -12,42 +12,23 @@ import uuid
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any
 
 import keras_tuner
 
 from prl_keras.core import files
-from prl_keras.core.errors import UserError, check_choice, check_number, unknown
+from prl_keras.core.errors import UserError, check_choice, check_number
 from prl_keras.studies.executors import progress_bar, run_locally
 from prl_keras.studies.folder import RESULT, RunFolder
 from prl_keras.studies.outcome import data_facts
-from prl_keras.studies.settings import Count, RunSettings, Seed, Settings, nested, starting_point
-from prl_keras.tuning.hypermodel import DEFAULTS, HyperModel
-from prl_keras.tuning.results import conclude, ended_trials
+from prl_keras.studies.settings import SearchSettings, search_settings
+from prl_keras.tuning.hypermodel import HyperModel
+from prl_keras.tuning.results import ended_trials, run_best
 from prl_keras.tuning.tuners import hyperband_trials, make_tuner
 
 
-class SearchSettings(Settings):
-    """A search. `run` holds the settings that all its trials share."""
-
-    kind: ClassVar[str] = "search"
-
-    run: dict[str, Any] = {}
-    space: dict[str, Any] = {}
-    objective: Any = DEFAULTS["objective"]
-    tuner: Literal["random", "grid", "bayesian", "hyperband"] = "random"
-    trials: Count = 20
-    seeds: list[Seed] = DEFAULTS["seeds"]
-    seed: Seed = 0
-
-    @classmethod
-    def identity_of(cls, described: Any) -> dict[str, Any]:
-        shared = {name: value for name, value in described["run"].items() if name != "data"}
-        # More trials continue a search.
-        return {**super().identity_of({**described, "trials": 20}), "run": shared}
-
-    def hypermodel(self) -> HyperModel:
-        return HyperModel(self.run, self.space, self.objective, self.seeds)
+def _hypermodel(plan: SearchSettings) -> HyperModel:
+    return HyperModel(plan.run, plan.space, plan.objective, plan.seeds)
 
 
 def search(
@@ -74,11 +55,7 @@ def search(
         **settings: `space`, `objective` and `seeds` as for `HyperModel`; `tuner` (random, grid, bayesian or
             hyperband), `trials` and the tuner's `seed`; and any settings of a run.
     """
-    values, root = nested(settings, starting_point(subject)), Path(out)
-    own = set(SearchSettings.model_fields) - {"run"}
-    for name in set(values) - own - set(RunSettings.model_fields):
-        raise unknown("setting", name, {*own, *RunSettings.model_fields})
-    plan = SearchSettings.parse({**{name: values.pop(name) for name in own & set(values)}, "run": values})
+    plan, root = search_settings(subject, settings), Path(out)
     check_number("jobs", jobs, 1, 1024, whole=True)
     if role is not None or address is not None:
         check_choice("role", role, ("chief", "worker"))
@@ -86,7 +63,7 @@ def search(
             raise UserError(
                 f"A role needs the chief's address as HOST:PORT, and no jobs. Received: address={address!r}."
             )
-    hypermodel = plan.hypermodel()
+    hypermodel = _hypermodel(plan)
     if plan.tuner == "hyperband":
         asked = plan.trials if "trials" in plan.model_fields_set else None
         plan = plan.changed({"trials": hyperband_trials(hypermodel.space.base.epochs, asked)})
@@ -103,7 +80,8 @@ def search(
                     _on_loopback(plan, root, jobs)
                 else:
                     _play(plan, root, role, address, hypermodel)
-            folder.finish({**conclude(root, hypermodel, progress), "trials_asked": plan.trials})
+            folder.note_settings()
+            folder.finish({**run_best(root, hypermodel, progress), "trials_asked": plan.trials})
             files.remove(root / "report.html")
         folder.conclude()
     return files.read_json(root / "best.json")
@@ -139,7 +117,7 @@ def _play(
             warnings.catch_warnings(),
         ):
             warnings.simplefilter("ignore")
-            make_tuner(plan.tuner, hypermodel or plan.hypermodel(), plan.trials, plan.seed, root).search()
+            make_tuner(plan.tuner, hypermodel or _hypermodel(plan), plan.trials, plan.seed, root).search()
     finally:
         os.environ.clear()
         os.environ.update(before)

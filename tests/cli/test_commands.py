@@ -1,9 +1,10 @@
+import shutil
 import signal
 import subprocess
 
 import pytest
 import tensorflow as tf
-from helpers import PRL, TINY_TOML, command, same_weights, wait_for
+from helpers import PRL, ROOT, TINY_TOML, command, same_weights, wait_for
 from typer.testing import CliRunner
 
 import prl_keras as prl
@@ -26,6 +27,31 @@ def test_the_help_of_reproduce_names_every_figure():
 def test_a_mistake_is_one_line(tmp_path):
     done = command("run", "disparty", "--out", tmp_path)
     assert (done.returncode, done.stderr) == (1, "Error: Unknown experiment 'disparty'. Did you mean 'disparity'?\n")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("study disparity --set conditions=[1]", "table of tables"),
+        ("study disparity --set subject=1", "Unknown setting 'subject'"),
+        ("tune disparity --set jobs=3", "Unknown setting 'jobs'"),
+        ("run disparity --set data=2024", "in quotes"),
+        ("run disparity --set options.data=mnist", "in place of options.data"),
+    ],
+)
+def test_mistakes_are_named_before_anything_is_written(line, cause, tmp_path):
+    error = CliRunner().invoke(app, [*line.split(), "--out", str(tmp_path / "out")]).exception
+    assert isinstance(error, prl.UserError) and cause in str(error) and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("action", "name"), [("export", "model.keras"), ("report", "examples.npz"), ("report", "history.csv")]
+)
+def test_a_damaged_file_is_named(action, name, tmp_path):
+    run = shutil.copytree(ROOT / "tests" / "stored" / "format-1" / "run", tmp_path / "run")
+    (run / name).write_bytes(b"" if name.endswith("csv") else (run / name).read_bytes()[:200])
+    error = CliRunner().invoke(app, [action, str(run)]).exception
+    assert isinstance(error, prl.UserError) and f"{name} is damaged" in str(error)
 
 
 def test_a_run_that_is_interrupted_and_then_killed_ends_bit_identical(tmp_path):
@@ -64,5 +90,6 @@ def test_a_run_that_is_interrupted_and_then_killed_ends_bit_identical(tmp_path):
 
 
 def test_audit_prints_the_levels():
-    shown = CliRunner().invoke(app, ["audit", "symmetry", "--set", "n_train=10", "--set", "n_test=5"]).output
+    of_a_search = ["--set", "n_train=10", "--set", "n_test=5", "--set", "tuner=grid"]
+    shown = CliRunner().invoke(app, ["audit", "symmetry", *of_a_search]).output
     assert "symmetry on MNIST sample" in shown and "top-bottom" in shown

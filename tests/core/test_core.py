@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+import prl_keras as prl
 from prl_keras.core import files, randomness
+from prl_keras.core.component import build_part
 from prl_keras.core.tensors import standardise
 
 
@@ -61,3 +63,15 @@ def test_text_is_no_formula_in_a_table_and_comes_back_whole(tmp_path):
     lines = (tmp_path / "t.csv").read_text(encoding="utf-8").splitlines()
     assert lines[:5] == ["'=name,value", "'=1+1,-1.5", "'@x,-1.5", "-2,-1.5", "'-2+3,-1.5"]
     assert list(files.read_table(tmp_path / "t.csv")["=name"]) == names
+
+
+def test_a_users_class_never_takes_a_shipped_name():
+    class Compression(prl.priorities.Priority):
+        pass
+
+    class Mine(prl.priorities.Compression):
+        pass
+
+    assert type(build_part(prl.priorities.Priority, "Compression")) is prl.priorities.Compression
+    with pytest.raises(prl.UserError, match="Unknown priority 'Mine'"):
+        build_part(prl.priorities.Priority, "Mine")

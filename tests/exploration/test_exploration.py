@@ -92,9 +92,40 @@ def test_tiny_rewards_steer_the_agent_only_when_standardised(standardise, least,
     np.testing.assert_array_equal(agent.buffer[30:].std((1, 2, 3)) > 0.2, agent.pulled[1] == 0)
 
 
+@pytest.mark.parametrize(
+    "priority",
+    [prl.priorities.SimilarityNovelty, prl.priorities.MemoryDistance, lambda: prl.priorities.MemoryDistance(50, 1)],
+)
+def test_a_reward_with_no_memory_yet_has_a_scale_from_the_first_round(priority):
+    same = prl.sources.arrays(images(400))
+    rewards = explorer(e.SourceWorld({"a": same, "b": same}), priority()).explore(60)
+    assert 0.3 < rewards.std() < 3 and np.mean(np.abs(rewards) == 10) < 0.05
+
+
+def test_rewards_that_differ_by_rounding_alone_are_zero():
+    world = e.TaskWorld(tiny_task())
+    agent = explorer(world, lambda record: 1 + 2e-7 * record.inputs[:, 4, 4, 0])
+    assert not agent.explore(20).any()
+
+
+@pytest.mark.parametrize(
+    ("subject", "priority", "version"),
+    [
+        ("synthetic", None, 1),
+        ("shapes", {"components": "pairs"}, 1),
+        ("synthetic", prl.priorities.SimilarityNovelty(), 1),
+        ("synthetic", "MemoryDistance", 2),
+        ("disparity", None, 2),
+    ],
+)
+def test_only_the_papers_own_reward_is_raw_and_keeps_the_first_algorithm_version(subject, priority, version):
+    settings = explore_settings(subject, {"priority": priority})
+    assert (settings.standardised, settings.algorithm_version) == (version == 2, version)
+
+
 def test_any_sources_are_arms_and_the_reward_learns_from_pulls_alone():
     world = e.SourceWorld({"dark": prl.sources.arrays(images(10) / 9), "light": prl.sources.arrays(images(20))})
-    agent = explorer(world, prl.priorities.SimilarityNovelty())
+    agent = explorer(world, prl.priorities.SimilarityNovelty(), standardise=False)
     agent.learn(3, 8)
     before = agent.model.model.get_weights()
     assert agent.explore(25).shape == (25,)

@@ -61,3 +61,10 @@ def test_data_smaller_than_the_batch_is_one_short_batch():
 def test_a_task_that_makes_no_sense_is_refused(make, message):
     with pytest.raises(prl.UserError, match=message):
         make()
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 0, 1], ["a", "b", "a", "b"]])
+def test_labels_without_classes_are_refused(labels):
+    split = prl.sources.Split.whole(np.zeros((4, 8, 8, 1), "f4"), labels)
+    with pytest.raises(prl.UserError, match="indices into its 0 classes"):
+        prl.sources.Source("mine", split, split)

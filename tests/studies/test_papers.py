@@ -38,7 +38,7 @@ def test_figure_4_when_the_paper_is_right_in_all_but_the_overall_error(tmp_path)
         error_all=lambda run: {0: 4, 0.04: 2, 0.2: 1.2, 1: 1}[run.value] if run.method == "prl" else 1,
         error_expected=lambda run: 1,
     )
-    assert list(judged("prl-4", table, tmp_path)["verdict"]) == [HOLDS, HOLDS, FAILS, HOLDS]
+    assert list(judged("prl-4", table, tmp_path)["verdict"]) == [HOLDS, HOLDS, HOLDS, FAILS, HOLDS]
 
 
 def test_figure_8_when_only_some_claims_are_true(tmp_path):
@@ -52,8 +52,8 @@ def test_figure_8_when_only_some_claims_are_true(tmp_path):
 
 
 def test_stability_counts_each_fate(tmp_path):
-    curves = {20: [0.3, 0.9, 0.95], 21: [0.3, 0.9, 0.2], 22: [0.3, 0.4, 0.5], 23: [0.9, 0.9, 0.9]}
-    rows = [("signed", seed, epoch + 1, bias) for seed, curve in curves.items() for epoch, bias in enumerate(curve)]
+    curves = {20: [0.3, 0.9, 0.95], 21: [0.3, 0.9, 0.2], 22: [0.9, 0.4, 0.5], 23: [0.9, 0.9, 0.9]}
+    rows = [("signed", seed, epoch + 4, bias) for seed, curve in curves.items() for epoch, bias in enumerate(curve)]
     [evidence] = judged("stability", pd.DataFrame(rows, columns=["draw", "seed", "epoch", "test_bias"]), tmp_path)[
         "evidence"
     ]
@@ -74,7 +74,7 @@ def test_active_and_passive_learners_train_on_equally_many_samples():
     stimuli = {"disparity": 2000, "mixed world": 20_000}
     for cell in FIGURES["active-passive"].cells(Scale(quick=True, seeds=1)):
         settings = cell.settings
-        if cell.labels["method"] == "bandit":
+        if cell.labels["method"] in ("bandit", "random"):
             epochs = {"disparity": 6, "mixed world": 3}[cell.labels["world"]]
             assert (settings.rounds + 1) * settings.steps * settings.batch_size == epochs * stimuli[
                 cell.labels["world"]
@@ -134,3 +134,15 @@ def test_a_quick_reproduction_draws_its_figures_and_says_that_it_is_quick(miniat
     assert "quick run" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
     with pytest.raises(prl.UserError, match="holds a quick reproduction"):
         prl.reproduce("3", "out")
+
+
+@pytest.mark.parametrize("scale", [{"epochs": 0}, {"seeds": 0}, {"epoch": 3}])
+def test_a_scale_that_makes_no_sense_is_refused_before_any_run(scale, tmp_path):
+    with pytest.raises(prl.UserError, match=next(iter(scale))):
+        prl.reproduce("prl-3", tmp_path, **scale)
+
+
+def test_fsdd_gets_ten_times_the_epochs_unless_they_are_given(real_data):
+    for given, trained in ((None, 300), (5, 5)):
+        cells = FIGURES["prl-3"].cells(Scale(audio=str(real_data / "fsdd"), epochs=given))
+        assert {cell.settings.epochs for cell in cells if cell.labels["experiment"] == "itd"} == {trained}

@@ -1,5 +1,7 @@
 """From the `data` setting to a source."""
 
+import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,16 @@ from prl_keras.pipelines.sources.tfds_data import tfds
 
 __all__ = ["load"]
 
-NAMED = ("sample", "mnist", "audiomnist")
+#: From a name for `data` to a function of the `source` settings. `sound` says whether recordings are wanted.
+NAMED: dict[str, Callable[[dict[str, Any], bool | None], Source]] = {
+    "sample": lambda options, sound: call_checked(sample_vowels if sound else sample_digits, options),
+    "mnist": lambda options, sound: call_checked(tfds, {"name": "mnist", **options}),
+    "audiomnist": lambda options, sound: call_checked(tfds, {"name": "audio_mnist", **options}),
+}
+
+
+def is_name(data: str) -> bool:
+    return data in NAMED or data.startswith("tfds:")
 
 
 def load(data: str | Path | Source, sound: bool | None = None, **options: Any) -> Source:
@@ -28,11 +39,12 @@ def load(data: str | Path | Source, sound: bool | None = None, **options: Any) -
     """
     if isinstance(data, Source):
         return call_checked(lambda: data, options)
-    if data == "sample":
-        return call_checked(sample_vowels if sound else sample_digits, options)
-    if isinstance(data, str) and (data in NAMED or data.startswith("tfds:")):
-        name = "audio_mnist" if data == "audiomnist" else data.removeprefix("tfds:")
-        return call_checked(tfds, {"name": name, **options})
+    if not isinstance(data, str | os.PathLike):
+        raise UserError(f"data must be a name or a path, in quotes if it looks like a number. Received: {data!r}.")
+    if isinstance(data, str) and data in NAMED:
+        return NAMED[data](options, sound)
+    if isinstance(data, str) and data.startswith("tfds:"):
+        return call_checked(tfds, {"name": data.removeprefix("tfds:"), **options})
     path = Path(data).expanduser()
     if path.is_file() and path.suffix.lower() in (".npy", ".npz"):
         return call_checked(arrays, {"stimuli": path, **options})

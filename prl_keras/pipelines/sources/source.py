@@ -103,6 +103,11 @@ class Source:
         for name, split in (("train", self.train), ("test", self.test)):
             if not len(split):
                 raise UserError(f"The {name} split of {self.name} is empty.")
+            if split.labels is not None and not np.isin(split.labels, range(len(self.classes))).all():
+                raise UserError(
+                    f"The labels of {self.name} must be indices into its {len(self.classes)} classes. "
+                    "prl.sources.arrays(stimuli, labels) takes labels of any kind."
+                )
         if tuple(self.test.store.shape[1:]) != self.shape:
             raise UserError(
                 f"The stimuli of {self.name} have shape {self.shape} in training but "
@@ -128,9 +133,9 @@ class Source:
         train, test = self.train.spread(n_train), self.test.spread(n_test)
         return replace(self, train=self.train.subset(train), test=self.test.subset(test))
 
-    def for_validation(self, share: float, seed: int = 0) -> "Source":
+    def for_validation(self, share: float) -> "Source":
         """A source cut from the training split alone; the test split is not in it."""
-        train, validation = self.train.divide(share, seed)
+        train, validation = self.train.divide(share, seed=0)
         return replace(self, name=f"{self.name} (validation split)", train=train, test=validation)
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from prl_keras.analysis.statistics import estimate
 from prl_keras.core import files
 from prl_keras.exploration import STRATEGIES
+from prl_keras.report import novelty_figures
 from prl_keras.studies.cells import Cell
 from prl_keras.studies.papers.recipe import Claim, Recipe, Scale, claim, pick, within
 from prl_keras.studies.settings import ExploreSettings
@@ -151,36 +152,46 @@ def _bandit_claims(table: pd.DataFrame) -> Iterator[Claim]:
         elif name == "always disentangled":
             yield claim("a learner that only gets disentangled data beats the random agent (our check)", gain)
         elif name != "random":
-            yield claim(
-                f"{name}: the agent prefers the disentangled arm",
-                [("share", estimate(share))],
-                lambda found: found.above(0.5),
-            )
+            text = f"{name}: the agent prefers the disentangled arm"
+            found = claim(text, [("share", estimate(share))], lambda found: found.above(0.5))
+            yield found._replace(evidence=f"{found.evidence}; {(share > 0.5).sum()} of {len(share)} seeds")
             yield claim(f"{name}: its code is more disentangled than the random agent's", gain)
 
 
 RECIPES = {
     "novelty-1b": Recipe(
-        "What each unit knows", lambda s: _trained(s, (3,)), _information, _information_claims, "information"
+        "What each unit knows",
+        lambda s: _trained(s, (3,)),
+        _information,
+        _information_claims,
+        novelty_figures.information,
     ),
     "novelty-1c": Recipe(
         "Novelty of each kind of data: autoencoder",
         lambda s: _trained(s, (2, 3, 4, 8)),
         _rewards,
         _reward_claims,
-        "rewards",
+        novelty_figures.rewards,
     ),
     "novelty-1d": Recipe(
         "Novelty of each kind of data: discrete VAE",
         lambda s: _scene_agents(s, "always disentangled"),
         _rewards,
         _reward_claims,
-        "rewards",
+        novelty_figures.rewards,
     ),
     "novelty-2b": Recipe(
-        "Novelty seeking against random choice: autoencoder", _synthetic_agents, _rounds, _bandit_claims, "bandit"
+        "Novelty seeking against random choice: autoencoder",
+        _synthetic_agents,
+        _rounds,
+        _bandit_claims,
+        novelty_figures.bandit,
     ),
     "novelty-scenes": Recipe(
-        "Novelty seeking against random choice: discrete VAE", _scene_agents, _rounds, _bandit_claims, "bandit"
+        "Novelty seeking against random choice: discrete VAE",
+        _scene_agents,
+        _rounds,
+        _bandit_claims,
+        novelty_figures.bandit,
     ),
 }

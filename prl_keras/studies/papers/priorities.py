@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from prl_keras.analysis.statistics import Estimate, estimate
+from prl_keras.report import prl_figures
 from prl_keras.studies.cells import Cell
 from prl_keras.studies.papers.recipe import Claim, Recipe, Scale, claim, labelled, pick
 from prl_keras.studies.study import Study
@@ -63,4 +64,6 @@ def _claims(table: pd.DataFrame) -> Iterator[Claim]:
     yield claim("each form of novelty trains on it less", map(wins, novelties), Estimate.below)
 
 
-RECIPES = {"priorities": Recipe("Every priority on the disparity task (ours)", _cells, _table, _claims, "priorities")}
+RECIPES = {
+    "priorities": Recipe("Every priority on the disparity task (ours)", _cells, _table, _claims, prl_figures.priorities)
+}

@@ -2,19 +2,21 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import pandas as pd
 
 from prl_keras.analysis.statistics import Estimate, estimate
 from prl_keras.pipelines import sources
+from prl_keras.report import prl_figures
 from prl_keras.report.study_page import histories
 from prl_keras.studies.cells import Cell
 from prl_keras.studies.papers import inspection
 from prl_keras.studies.papers.recipe import MEASURED, Claim, Recipe, Scale, claim, columns, labelled, pick, within
-from prl_keras.studies.settings import EXPERIMENTS
+from prl_keras.studies.settings import PaperExperiment
 from prl_keras.studies.study import Study
 
+EXPERIMENTS = get_args(PaperExperiment)
 CONTROLS = ("uniform", "full")
 METHODS = ("prl", *CONTROLS)
 BIAS_MARGIN = 0.1  # "near", "holds" and "ends", in bias
@@ -22,6 +24,7 @@ ERROR_MARGIN = 0.25  # "comparable", as a share of the control's error
 LOSS_MARGIN = 0.05  # "doesn't rise", as a share of the loss
 CLUSTERED = 0.5  # "clusters by digit": the share of codes whose ten neighbours vote for their own digit
 FORMED = 0.8  # the bias at which a preference counts as formed
+SETTLED = 5  # before this epoch, the controls' bias can be near 1 too
 _SCORES = ("method", "seed", "bias", "chance", "error_expected", "error_other", "error_all", "steps")
 
 
@@ -30,7 +33,8 @@ def _main(scale: Scale, experiments: tuple[str, ...] = EXPERIMENTS, methods: tup
     for experiment in experiments:
         settings = scale.passive(experiment, 30)
         # FSDD is a tenth of AudioMNIST's size.
-        if experiment == "itd" and not scale.quick and sources.load(settings["data"], sound=True).name == "FSDD":
+        is_default = experiment == "itd" and not scale.quick and scale.epochs is None
+        if is_default and sources.load(settings["data"], sound=True).name == "FSDD":
             settings["epochs"] *= 10
         cells += labelled(Study(settings, methods=methods).cells, experiment=experiment)
     return cells
@@ -42,7 +46,9 @@ def _sweep(scale: Scale, name: str, values: list[Any], methods: tuple[str, ...] 
         changes = {name: value, **({"k": value // 5} if name == "batch_size" else {})}
         if (name, value) == ("latent", 6):
             changes = {}  # the task's own, and so the same run as in the other sweeps
-        study = Study(scale.passive("disparity", 8), methods=methods, **changes)
+        # Eight epochs of the largest batch are 240 steps, after which any learner still prefers zero disparity.
+        epochs = 30 if (name, value) == ("batch_size", 2000) else 8
+        study = Study(scale.passive("disparity", epochs), methods=methods, **changes)
         cells += labelled(study.cells, sweep=name, value=value)
     return cells
 
@@ -73,6 +79,10 @@ def _epsilon_claims(table: pd.DataFrame) -> Iterator[Claim]:
 
     yield claim(
         "ε = 0 gives a higher error over all levels than the controls", _against_controls(table, "error_all", value=0)
+    )
+    yield claim(
+        "ε = 0 gives a higher error over all levels than ε = 0.04",
+        [("difference", estimate(prl("error_all", 0) - prl("error_all", 0.04)))],
     )
     yield claim(
         f"ε = 0.04 keeps the bias within {BIAS_MARGIN} of 1",
@@ -120,7 +130,7 @@ def _priority_claims(table: pd.DataFrame) -> Iterator[Claim]:
     if {"1", "7"} < set(wins):
         rest = wins.drop(columns=["1", "7"]).mean(axis="columns")
         yield claim(
-            "the uniform model would favour the digits 1 and 7",
+            "the uniform model would favour the digits 1 and 7 over the mean of the rest",
             [(f"{d} - the rest", estimate(wins[d] - rest)) for d in "17"],
         )
 
@@ -176,6 +186,8 @@ def _latent_claims(table: pd.DataFrame) -> Iterator[Claim]:
         [score("prl", "eye_difference")],
         lambda found: found.below(0.5),
     )
+    gap = pick(table, "eye_difference", method="prl") - pick(table, "eye_difference", method="uniform")
+    yield claim("they differ less than the uniform model's", [("PRL - uniform", estimate(gap))], Estimate.below)
 
 
 def _sweep_claims(table: pd.DataFrame) -> Iterator[Claim]:
@@ -232,12 +244,12 @@ def _stability(root: Path, results: pd.DataFrame) -> pd.DataFrame:
 
 def _stability_counts(table: pd.DataFrame) -> Iterator[Claim]:
     for draw, rows in table.groupby("draw", sort=False):
-        bias = rows.groupby("seed")["test_bias"]
+        bias = rows[rows["epoch"] >= min(SETTLED, rows["epoch"].max())].groupby("seed")["test_bias"]
         formed, lasted = bias.max() >= FORMED, bias.last() >= FORMED
         counts = f"never formed in {(~formed).sum()}, formed and decayed in {(formed & ~lasted).sum()}"
         counts += f", and lasted in {lasted.sum()}"
         yield Claim(
-            f"{draw} draws: how often the bias reaches {FORMED} and stays",
+            f"{draw} draws: how often the bias is {FORMED} or more from epoch {SETTLED} on",
             MEASURED,
             f"of {len(formed)} seeds, it {counts}",
         )
@@ -257,30 +269,44 @@ def _sweep_cells(scale: Scale) -> list[Cell]:
 
 
 RECIPES = {
-    "prl-2": Recipe("Stimuli", _stimulus_cells, inspection.stimuli, lambda table: iter(()), "stimuli"),
+    "prl-2": Recipe("Stimuli", _stimulus_cells, inspection.stimuli, lambda table: iter(()), prl_figures.stimuli),
     "prl-3": Recipe(
         "Probe accuracy, bias and error",
         _main,
         columns("experiment", "classes", *_SCORES, prefixes=("probe_", "error_at_")),
         _main_claims,
-        "main_result",
+        prl_figures.main_result,
     ),
     "prl-4": Recipe(
         "The share of random winners",
         lambda scale: _sweep(scale, "epsilon", [0.0, 0.04, 0.2, 1.0]),
         columns("sweep", "value", *_SCORES),
         _epsilon_claims,
-        "sweeps",
+        prl_figures.sweeps,
     ),
     "prl-5": Recipe(
-        "The parts of the priority", _disparity_cells, inspection.priority_parts, _priority_claims, "priority_parts"
+        "The parts of the priority",
+        _disparity_cells,
+        inspection.priority_parts,
+        _priority_claims,
+        prl_figures.priority_parts,
     ),
-    "prl-6": Recipe("Learning curves", _main, _curves, _curve_claims, "learning_curves"),
-    "prl-7": Recipe("The latent space", _disparity_cells, inspection.latent_space, _latent_claims, "latent_space"),
+    "prl-6": Recipe("Learning curves", _main, _curves, _curve_claims, prl_figures.learning_curves),
+    "prl-7": Recipe(
+        "The latent space", _disparity_cells, inspection.latent_space, _latent_claims, prl_figures.latent_space
+    ),
     "prl-8": Recipe(
-        "Batch size, k and latent size", _sweep_cells, columns("sweep", "value", *_SCORES), _sweep_claims, "sweeps"
+        "Batch size, k and latent size",
+        _sweep_cells,
+        columns("sweep", "value", *_SCORES),
+        _sweep_claims,
+        prl_figures.sweeps,
     ),
     "stability": Recipe(
-        "How often the preference forms and lasts (ours)", _stability_cells, _stability, _stability_counts, "stability"
+        "How often the preference forms and lasts (ours)",
+        _stability_cells,
+        _stability,
+        _stability_counts,
+        prl_figures.stability,
     ),
 }

@@ -3,30 +3,31 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import pandas as pd
+from pydantic import Field
 
 from prl_keras.analysis.statistics import FAILS, HOLDS, UNDECIDED, Estimate
 from prl_keras.studies.cells import Cell
+from prl_keras.studies.settings import Count, Settings
 
 FIRST_SEED = 20  # our readings of the papers were chosen on lower ones
 MEASURED = "measured"
 
 
-@dataclass(frozen=True)
-class Scale:
+class Scale(Settings):
     """How large a reproduction is. None leaves a figure its own default."""
 
     quick: bool = False
-    data: str | None = None
-    audio: str | None = None
-    shapes: str | None = None
-    seeds: int | None = None
-    epochs: int | None = None
+    data: Any = None
+    audio: Any = None
+    shapes: Any = None
+    seeds: Annotated[Count, Field(le=1000)] | None = None
+    epochs: Count | None = None
 
     def seed_list(self, default: int) -> list[int]:
-        return list(range(FIRST_SEED, FIRST_SEED + (self.seeds or (2 if self.quick else default))))
+        return list(range(FIRST_SEED, FIRST_SEED + (self.seeds or (1 if self.quick else default))))
 
     def passive(self, experiment: str, epochs: int, seeds: int = 3) -> dict[str, Any]:
         """A study's settings for one of the PRL paper's experiments."""
@@ -74,14 +75,14 @@ class Recipe:
         cells: The runs that it needs.
         tabulate: From the folder and those runs' results to the table behind the figure.
         claims: The verdicts, from that table alone.
-        plot: The name of the function in `report.prl_figures` or `report.novelty_figures` that draws that table.
+        plot: Draws that table. Its docstring ends the caption.
     """
 
     title: str
     cells: Callable[[Scale], list[Cell]]
     tabulate: Callable[[Path, pd.DataFrame], pd.DataFrame]
     claims: Callable[[pd.DataFrame], Iterator[Claim]]
-    plot: str
+    plot: Callable[..., Any]
 
 
 def columns(*names: str, prefixes: tuple[str, ...] = ()) -> Callable[[Path, pd.DataFrame], pd.DataFrame]:

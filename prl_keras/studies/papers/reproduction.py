@@ -12,7 +12,7 @@ from prl_keras.core.errors import UserError, check_choice
 from prl_keras.report.frame import seed_names
 from prl_keras.report.reproduction_page import write_reproduction
 from prl_keras.studies import cells
-from prl_keras.studies.folder import CONFIG, holds, new_config, read_config
+from prl_keras.studies.folder import CONFIG, holds, locked, new_config, read_config
 from prl_keras.studies.papers import bridge, novelty_paper, priorities, prl_paper
 from prl_keras.studies.papers.recipe import Claim, Scale
 
@@ -56,12 +56,14 @@ def reproduce(
     stored = holds(root, "reproduction")
     if stored and stored["settings"]["quick"] != quick:
         raise UserError(f"{root} holds a {'full' if quick else 'quick'} reproduction. Choose another folder.")
-    wanted = {name: FIGURES[name].cells(Scale(quick, **scale)) for name in names}
+    size = Scale.parse({"quick": quick, **scale})
+    wanted = {name: FIGURES[name].cells(size) for name in names}
     identified = cells.identify([cell for group in wanted.values() for cell in group], root)
     entries = (cell.entry() for cell in identified)
     listed = {name: [next(entries) for _ in group] for name, group in wanted.items()}
-    known = {**(holds(root, "reproduction") or {}).get("figures", {}), **listed}
-    files.write_json(root / CONFIG, new_config("reproduction", settings={"quick": quick}, figures=known))
+    with locked(root, wait=True):  # another command may be adding its own figures
+        known = {**(holds(root, "reproduction") or {}).get("figures", {}), **listed}
+        files.write_json(root / CONFIG, new_config("reproduction", settings={"quick": quick}, figures=known))
     cells.execute(identified, root, jobs, scheduler, progress)
     verdicts = draw(root, names)
     cells.raise_failures(cells.gather([cell.entry() for cell in identified], root))
