@@ -6,7 +6,7 @@ Names load on first use: importing the package starts no TensorFlow and sets no 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "analysis": "analysis",
