@@ -33,6 +33,6 @@ if __name__ == "__main__":
     small = {"filters": 8, "hidden": 128}
     task = prl.Task(tones(), intervals, [5, 7], spectrogram=front_end, architecture=small, name="consonance")
     print(prl.analysis.audit(task))
-    settings = {"epochs": 80, "methods": ["prl", "uniform", "untrained"], "seeds": [20, 21, 22, 23, 24]}
+    settings = {"epochs": 160, "methods": ["prl", "uniform", "untrained"], "seeds": [20, 21, 22, 23, 24]}
     study = prl.Study(task, **{**settings, **parse_assignments(sys.argv[2:])})
     print(study.run(sys.argv[1]).groupby("method")[["bias", "priority_bias"]].mean())

@@ -40,6 +40,6 @@ if __name__ == "__main__":
     turns, small = prl.manipulations.Rotate([0, 45, 90, 135]), {"filters": 8, "hidden": 128}
     task = prl.Task(patches(), turns, expected=[0, 90], architecture=small, name="oblique effect")
     print(prl.analysis.audit(task))
-    settings = {"epochs": 20, "methods": ["prl", "uniform", "untrained"], "seeds": [20, 21, 22, 23, 24]}
+    settings = {"epochs": 60, "methods": ["prl", "uniform", "untrained"], "seeds": [20, 21, 22, 23, 24]}
     study = prl.Study(task, **{**settings, **parse_assignments(sys.argv[2:])})
     print(study.run(sys.argv[1]).groupby("method")[["bias", "priority_bias"]].mean())
