@@ -16,6 +16,8 @@ _COLOURS = {
     "pairs (ours)": PALETTE[5],
     "random": method_style("random")["color"],
     "always disentangled": method_style("fixed")["color"],
+    "always entangled": PALETTE[0],
+    "pairs (ours), 1 arm in 8": PALETTE[7],
 }
 
 
@@ -61,7 +63,7 @@ def rewards(table: pd.DataFrame) -> Figure:
 
 
 def bandit(table: pd.DataFrame) -> Figure:
-    """Bands are standard errors, and dots are seeds. The dashed line is chance."""
+    """Bands are standard errors, and dots are seeds. The dashed line is chance with two arms."""
     figure, axes = panels(2, 2, 3.8, 2.3, width_ratios=[3, 2], sharey=True)
     for place, (name, rows) in enumerate(table.groupby("condition", sort=False)):
         seeds, style = rows.groupby("seed"), {"color": _COLOURS.get(name, GREY), "marker": "o"}

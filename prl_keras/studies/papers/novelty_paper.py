@@ -1,5 +1,6 @@
 """The runs and claims of Li's paper on novelty seeking."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from prl_keras.analysis.statistics import estimate
+from prl_keras.analysis.statistics import Estimate, estimate
 from prl_keras.core import files
 from prl_keras.exploration import STRATEGIES
 from prl_keras.report import novelty_figures
@@ -20,6 +21,7 @@ _AE_COMPONENTS = {"activations (paper)": "activations", "tuning curves (ours)": 
 _VAE_COMPONENTS = {"posterior (paper)": "posterior", "pairs (ours)": "pairs"}
 _QUICK = {"rounds": 2, "pulls": 100, "steps": 100}
 _ALWAYS_DISENTANGLED = {"agent": "fixed", "arm": "disentangled"}
+_RARE = {"arms": [*["entangled"] * 7, "disentangled"]}
 
 
 def _cells(scale: Scale, seeds: int, labels: Mapping[str, Any], settings: Mapping[str, Any]) -> list[Cell]:
@@ -113,6 +115,10 @@ def _scene_agents(scale: Scale, only: str | None = None) -> list[Cell]:
         "pairs (ours)": {"priority.components": "pairs"},
         "random": {"agent": "random"},
         "always disentangled": {**_ALWAYS_DISENTANGLED, **_survey(_VAE_COMPONENTS)},
+        # These three show whether random choice already gets all the disentangled data that the network needs.
+        "always entangled": {"agent": "fixed", "arm": "entangled"},
+        "pairs (ours), 1 arm in 8": {"priority.components": "pairs", **_RARE},
+        "random, 1 arm in 8": {"agent": "random", **_RARE},
     }
     base = {
         "world": "shapes",
@@ -142,7 +148,8 @@ def _bandit_claims(table: pd.DataFrame) -> Iterator[Claim]:
     )
     for name in runs["condition"].unique():
         share, score = (pick(runs, column, condition=name) for column in ("share", "mir"))
-        gain = [("MIR - random agent's", estimate(score - pick(runs, "mir", condition="random")))]
+        control, chance = ("random, 1 arm in 8", 1 / 8) if name.endswith("in 8") else ("random", 1 / 2)
+        gain = [("MIR - random agent's", estimate(score - pick(runs, "mir", condition=control)))]
         if name == "two identical arms":
             yield claim(
                 f"with {name}, the share stays within {EVEN_MARGIN} of one half (our check)",
@@ -151,10 +158,12 @@ def _bandit_claims(table: pd.DataFrame) -> Iterator[Claim]:
             )
         elif name == "always disentangled":
             yield claim("a learner that only gets disentangled data beats the random agent (our check)", gain)
-        elif name != "random":
+        elif name == "always entangled":
+            yield claim("a learner that only gets entangled data falls behind it (our check)", gain, Estimate.below)
+        elif name != control:
             text = f"{name}: the agent prefers the disentangled arm"
-            found = claim(text, [("share", estimate(share))], lambda found: found.above(0.5))
-            yield found._replace(evidence=f"{found.evidence}; {(share > 0.5).sum()} of {len(share)} seeds")
+            found = claim(text, [("share", estimate(share))], functools.partial(Estimate.above, bound=chance))
+            yield found._replace(evidence=f"{found.evidence}; {(share > chance).sum()} of {len(share)} seeds")
             yield claim(f"{name}: its code is more disentangled than the random agent's", gain)
 
 
