@@ -41,10 +41,7 @@ def information(table: pd.DataFrame) -> Figure:
 
 
 def rewards(table: pd.DataFrame) -> Figure:
-    """Means over 1,000 samples, at three factors if there is a choice.
-
-    Faint lines are seeds; bars and bands are standard errors.
-    """
+    """Means over 1,000 samples. Faint lines are seeds; bars and bands are standard errors."""
     kinds = table.groupby("components", sort=False)
     figure, axes = panels(1, len(kinds) + ("factors" in table), 2.75, 2.6)
     for ax, (name, rows) in zip(axes[0], kinds, strict=False):
@@ -52,13 +49,16 @@ def rewards(table: pd.DataFrame) -> Figure:
         ax.plot(main.to_numpy().T, color=_COLOURS[name], linewidth=0.5, alpha=0.4)
         ax.errorbar(range(3), main.mean(), main.sem(), color=_COLOURS[name], marker="o", capsize=3)
         ax.set_xticks(range(3), _STRATEGIES, fontsize=8)
-        ax.set(title=name, ylabel="mean novelty (nats)", xlabel="data", xlim=(-0.4, 2.4))
+        label = "data, with three factors" if "factors" in rows else "data"
+        ax.set(title=name, ylabel="mean novelty (nats)", xlabel=label, xlim=(-0.4, 2.4))
         if "factors" in rows:
             _band(axes[0, -1], rows.assign(gap=rows["disentangled"] - rows["entangled"]), "factors", "gap", name)
     if "factors" in table:
-        axes[0, -1].set(ylabel="disentangled - entangled (nats)", xlabel="factors", xticks=table["factors"].unique())
+        axes[0, -1].set(
+            ylabel="disentangled minus\nentangled (nats)", xlabel="factors", xticks=table["factors"].unique()
+        )
         plots.chance_line(axes[0, -1], 0, label="_none")
-        axes[0, -1].legend(fontsize=7)
+        axes[0, -1].set_title("the gap")
     return figure
 
 

@@ -127,11 +127,13 @@ def as_picture(x: np.ndarray) -> np.ndarray:
 
 
 def picture_grid(ax: Axes, stimuli: np.ndarray, row_names: Sequence[str] = (), upward: bool = False) -> None:
-    """`stimuli` is (rows, columns, ...). Spectrograms go `upward`, with low frequencies at the bottom."""
+    """`stimuli` is (rows, columns, ...). Spectrograms go `upward`, low frequencies first, and are square."""
     tiles = [[as_picture(x)[:: -1 if upward else 1] for x in row] for row in stimuli]
     framed = np.pad(np.array(tiles), ((0, 0), (0, 0), (1, 1), (1, 1), (0, 0)), constant_values=1)
-    ax.imshow(np.concatenate(np.concatenate(framed, 1), 1), interpolation="nearest")
-    height = framed.shape[2]
+    height, width = framed.shape[2:4]
+    ax.imshow(
+        np.concatenate(np.concatenate(framed, 1), 1), interpolation="nearest", aspect=width / height if upward else 1
+    )
     ax.set_yticks((np.arange(len(row_names)) + 0.5) * height - 0.5, [name[:24] for name in row_names])
     ax.set_xticks([])
     ax.tick_params(length=0)
@@ -140,8 +142,8 @@ def picture_grid(ax: Axes, stimuli: np.ndarray, row_names: Sequence[str] = (), u
 
 def example_figure(examples: Mapping[str, np.ndarray], levels: Sequence[str], upward: bool) -> Figure:
     levels = levels[:24]
-    rows = [as_picture(examples["stimuli"][0, 0]).shape[axis] for axis in (0, 1)]
-    height = min(1.2, 0.48 * rows[0] / rows[1]) * len(levels) + 0.5
+    tall, wide = (1, 1) if upward else as_picture(examples["stimuli"][0, 0]).shape[:2]
+    height = min(1.2, 0.48 * tall / wide) * len(levels) + 0.5
     figure, axes = panels(1, len(examples), 3.3, height)
     for ax, (name, stimuli) in zip(axes[0], examples.items(), strict=True):
         picture_grid(ax, stimuli[: len(levels)], levels if name == "stimuli" else (), upward)

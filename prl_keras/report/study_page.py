@@ -51,7 +51,19 @@ def _finding(rows: pd.DataFrame, result: Result) -> str:
     return (
         f"{lead}: its bias is {means['prl']:.2f} against {means[control]:.2f}. The difference is {_difference(gap)} "
         f"by {result['measure']}, and {_difference(own)} by the learner's own priority."
+    ) + _unexpected_favourite(both, result)
+
+
+def _unexpected_favourite(rows: pd.DataFrame, result: Result) -> str:
+    """The expected levels can gain on the control while the learner likes another one best."""
+    ours = rows[rows["method"] == "prl"]
+    votes = {level: ours[f"share_at_{level}"].mean() for level in result["levels"]}
+    favourite = max(
+        votes, key=lambda level: (votes[level] - result["chance_by_level"][level], level in result["expected"])
     )
+    if favourite in result["expected"]:
+        return ""
+    return f" PRL's own favourite was not expected: level {favourite}, with {votes[favourite]:.2f} of the votes."
 
 
 def _winners_and_exposure(rows: pd.DataFrame, result: Result) -> str:
