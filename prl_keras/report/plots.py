@@ -95,12 +95,14 @@ def from_zero(ax: Axes, label: str) -> None:
     ax.set(ylabel=label, ylim=(1.08 * low, 1.08 * high or float(low == 0)))
 
 
-def log_axis(ax: Axes, label: str) -> None:
+def log_axis(ax: Axes, label: str, which: str = "y") -> None:
     """Plain numbers, since Matplotlib's own labels for a log scale are formulas."""
-    ax.set(yscale="log", ylabel=label)
-    ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    ax.yaxis.set_major_formatter("{x:g}")
-    ax.yaxis.set_minor_formatter("")
+    ax.set(**{f"{which}scale": "log", f"{which}label": label})
+    axis = ax.xaxis if which == "x" else ax.yaxis
+    low, high = axis.get_data_interval()
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5)) if high > 4 * low else MaxNLocator(4))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter("")
 
 
 def whole_numbers(ax: Axes, label: str) -> None:

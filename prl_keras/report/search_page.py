@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from prl_keras.core import files
+from prl_keras.report import plots
 from prl_keras.report.frame import Section, cell, seed_names, settings_section, write_page
 from prl_keras.report.style import GREY, PALETTE, caption, panels, save_figure, styled
 
@@ -26,8 +27,11 @@ def _front_figure(trials: pd.DataFrame, best: str) -> Figure:
     ax.step(frontier["error_all"], frontier["bias"], "o-", where="post", color=PALETTE[0], label="front")
     ax.plot(chosen["error_all"], chosen["bias"], "o", markersize=11, fillstyle="none", color="black", label="best")
     for _, row in frontier.iterrows():
-        ax.annotate(row["trial"], (row["error_all"], row["bias"]), (4, -9), textcoords="offset points", fontsize=7)
-    ax.set(xlabel="validation error over all levels", ylabel="validation bias", ylim=(0, 1.05))
+        ax.annotate(
+            row["trial"], (row["error_all"], row["bias"]), (-3, 6), textcoords="offset points", fontsize=7, ha="right"
+        )
+    plots.log_axis(ax, "validation error over all levels", "x")
+    ax.set(ylabel="validation bias", ylim=(0, 1.08))
     ax.legend()
     return figure
 
