@@ -73,7 +73,7 @@ def bandit(table: pd.DataFrame) -> Figure:
         plots.seed_dots(axes[0, 1], place, seeds["share_disentangled"].mean(), style)
         plots.seed_dots(axes[1, 1], place, seeds["mir"].last(), style)
     for row, label, title in zip(
-        axes, ("share of the disentangled arm", "MIR"), ("all rounds", "at the end"), strict=True
+        axes, ("share of the\ndisentangled arm", "MIR"), ("all rounds", "at the end"), strict=True
     ):
         row[0].set(ylabel=label, ylim=(0, 1.02), xlim=(0.5, table["round"].max() + 0.5))
         plots.whole_numbers(row[0], "round")
