@@ -1,5 +1,6 @@
 """The `prl` command. It imports TensorFlow only once a command needs it."""
 
+import gc
 import os
 import sys
 
@@ -21,3 +22,5 @@ def main() -> None:
         if end.code == 130:
             typer.echo("Stopped. Repeat the command to resume.", err=True)
         raise
+    finally:
+        gc.freeze()  # or Python spends seconds at its exit on collecting TensorFlow's objects

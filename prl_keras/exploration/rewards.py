@@ -9,7 +9,7 @@ import tensorflow as tf
 from prl_keras.core import randomness
 from prl_keras.models.reader import Reader
 from prl_keras.models.record import Record
-from prl_keras.priorities import Priority
+from prl_keras.priorities import Priority, SimilarityNovelty
 
 Fields = dict[str, tf.Tensor]
 
@@ -53,6 +53,8 @@ class Rewarder:
     def offer(self, candidates: np.ndarray, seed: int) -> Callable[[int], float]:
         """A function that pulls one of the candidates: it gives the reward, and lets the priority learn."""
         fields = self._observe(candidates, seed)
+        if type(self.priority) is SimilarityNovelty:  # half of a pull's time would go to passing what it never reads
+            fields = {name: fields[name] for name in ("code", "posterior") if name in fields}
         if self.priority.variables:
             pull = self._pull.get_concrete_function(fields, tf.TensorSpec((), tf.int32))  # skips the dispatch
             return lambda index: float(pull(fields, tf.constant(index)))
