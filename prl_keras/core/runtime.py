@@ -26,6 +26,8 @@ def configure(threads: int | None = None) -> None:
         threads: Threads for one operation. None leaves the choice to TensorFlow.
     """
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # On newer processors oneDNN announces itself at any log level. A step under XLA doesn't use it.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     flags = os.environ.get("XLA_FLAGS", "")
     if "xla_cpu_prefer_vector_width" not in flags:
         os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_prefer_vector_width=512".strip()
