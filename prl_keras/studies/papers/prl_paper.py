@@ -46,9 +46,7 @@ def _sweep(scale: Scale, name: str, values: list[Any], methods: tuple[str, ...] 
         changes = {name: value, **({"k": value // 5} if name == "batch_size" else {})}
         if (name, value) == ("latent", 6):
             changes = {}  # the task's own, and so the same run as in the other sweeps
-        # Eight epochs of the largest batch are 240 steps, after which any learner still prefers zero disparity.
-        epochs = 30 if (name, value) == ("batch_size", 2000) else 8
-        study = Study(scale.passive("disparity", epochs), methods=methods, **changes)
+        study = Study(scale.passive("disparity", 8), methods=methods, **changes)
         cells += labelled(study.cells, sweep=name, value=value)
     return cells
 
