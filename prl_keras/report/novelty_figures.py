@@ -93,8 +93,8 @@ def active_passive(table: pd.DataFrame) -> Figure:
         rows = rows.assign(place=rows["level"].map(levels.index))
         has_mir = runs["mir"].notna().all()
         curves = {
-            0: ("chosen", "share of the winners or pulls"),
-            **({} if has_mir else {2: ("votes", "share of the votes by error")}),
+            0: ("chosen", "share of the\nwinners or pulls"),
+            **({} if has_mir else {2: ("votes", "share of the\nvotes by error")}),
         }
         for index, (column, label) in curves.items():
             for method, part in rows.groupby("method", sort=False):
@@ -105,9 +105,9 @@ def active_passive(table: pd.DataFrame) -> Figure:
         row[0].set_title(f"{world}, {priority}", loc="left", weight="bold")
         plots.by_method(row[1], runs, "bias")
         plots.chance_line(row[1], runs["chance"].iloc[0])
-        row[1].set(ylabel=f"bias for {'disentangled' if has_mir else 'zero disparity'}", ylim=(0, 1))
+        row[1].set(ylabel="bias for\n" + ("disentangled" if has_mir else "zero disparity"), ylim=(0, 1))
         if has_mir:
             plots.by_method(row[2], runs, "mir")
             row[2].set(ylabel="MIR", ylim=(0, 1))
-    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=5)
     return figure

@@ -80,7 +80,7 @@ def by_method(ax: Axes, table: pd.DataFrame, column: str) -> None:
     methods = list(table["method"].unique())
     for position, method in enumerate(methods):
         seed_dots(ax, position, table.loc[table["method"] == method, column], method_style(method))
-    ax.set_xticks(range(len(methods)), [method_style(method)["label"] for method in methods])
+    ax.set_xticks(range(len(methods)), [method_style(method)["label"].replace(" ", "\n") for method in methods])
 
 
 def by_level(results: pd.DataFrame, levels: Sequence[str], prefix: str) -> pd.DataFrame:
