@@ -20,7 +20,7 @@ _LEVELS = {
 }
 _SWEEPS = {
     "epsilon": "ε",
-    "batch_size": "batch size (k is a fifth; at 50, no winner is random)",
+    "batch_size": "batch size (k is a fifth;\nat 50, no winner is random)",
     "k": "k",
     "latent": "size of the code",
 }

@@ -81,13 +81,17 @@ def test_active_and_passive_learners_train_on_equally_many_samples():
             ] / 5
 
 
-@pytest.mark.parametrize(
-    "path", sorted(path for path in ROOT.glob("docs/figures/*.csv") if path.stem in FIGURES), ids=lambda p: p.stem
-)
+WITH_CLAIMS = sorted(path for path in ROOT.glob("docs/figures/*.csv") if path.stem in FIGURES.keys() - {"prl-2"})
+
+
+@pytest.mark.parametrize("path", WITH_CLAIMS, ids=lambda path: path.stem)
 def test_the_manuals_verdicts_follow_from_its_tables(path, tmp_path):
     manual = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
-    verdicts = judged(path.stem, files.read_table(path, text=("level",)), tmp_path)
-    assert [row.claim for row in verdicts.itertuples() if f"| {row.claim} | {row.verdict} |" not in manual] == []
+    table = files.read_table(path, text=("level",))
+    claims = list(FIGURES[path.stem].claims(table))
+    assert claims and [found for found in claims if f"| {found.claim} | {found.verdict} |" not in manual] == []
+    if path.stem != "prl-7":  # its pictures come from the runs
+        judged(path.stem, table, tmp_path)
 
 
 def test_figure_3_judges_each_experiment_against_both_controls(tmp_path):
