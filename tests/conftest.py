@@ -77,6 +77,22 @@ def in_this_process(monkeypatch):
 
 
 @pytest.fixture
+def meanwhile(monkeypatch):
+    """Makes something happen once, just as the next study or reproduction starts its runs."""
+    from prl_keras.studies import cells
+
+    events, execute = [], cells.execute
+
+    def after_events(*args):
+        while events:
+            events.pop()()
+        execute(*args)
+
+    monkeypatch.setattr(cells, "execute", after_events)
+    return events.append
+
+
+@pytest.fixture
 def miniature(monkeypatch, tmp_path, in_this_process):
     """Whatever runs gets little data and a model that compiles at once, and writes to a scratch folder."""
     from prl_keras.pipelines.sources import bundled, lookup

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from prl_keras.core.errors import UserError
 from prl_keras.report.pages import write_report
-from prl_keras.studies.folder import RESULT, read_config
+from prl_keras.studies.folder import RESULT, locked, read_config
 
 
 def redraw(folder: Path) -> Path:
@@ -13,11 +13,13 @@ def redraw(folder: Path) -> Path:
     if config["kind"] == "study":
         from prl_keras.studies.study import summarise_study
 
-        summarise_study(folder)
+        with locked(folder, wait=True):
+            summarise_study(folder)
     elif config["kind"] == "reproduction":
         from prl_keras.studies.papers import draw
 
-        draw(folder)
+        with locked(folder, wait=True):
+            draw(folder)
     elif not (folder / RESULT).exists():
         raise UserError(f"The {config['kind']} in {folder} isn't finished. Repeat its command to resume it.")
     else:

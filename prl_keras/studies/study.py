@@ -18,7 +18,7 @@ from prl_keras.studies import cells
 from prl_keras.studies.assemble import make_task, task_key
 from prl_keras.studies.cells import Cell
 from prl_keras.studies.describe import PYTHON, describe
-from prl_keras.studies.folder import CONFIG, holds, new_config, read_config
+from prl_keras.studies.folder import CONFIG, holds, locked, new_config, read_config
 from prl_keras.studies.settings import METHODS, RunSettings, flattened, nested, starting_point
 
 MAX_RUNS = 10_000
@@ -123,12 +123,16 @@ class Study:
             if finished and finished.isdisjoint(entry["run"] for entry in entries):
                 raise UserError(f"{root} holds a study that has no run in common with this one. Choose another folder.")
         content = {"title": self.title, "keys": self.keys, "people": self._people(), "cells": entries}
-        files.write_json(root / CONFIG, new_config("study", settings=describe(definition), **content))
+        config = new_config("study", settings=describe(definition), **content)
+        with locked(root, wait=True):
+            files.write_json(root / CONFIG, config)
         if index is not None:
             cells.execute([identified[index]], root, 1, None, progress)
             return cells.gather([entries[index]], root)
         cells.execute(identified, root, jobs, scheduler, progress)
-        return summarise_study(root)
+        with locked(root, wait=True):
+            files.write_json(root / CONFIG, config)  # another study may have started here meanwhile
+            return summarise_study(root)
 
     def _people(self) -> dict[str, float] | None:
         people = None

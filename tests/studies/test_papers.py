@@ -8,7 +8,7 @@ from prl_keras.analysis.statistics import FAILS, HOLDS, UNDECIDED
 from prl_keras.core import files
 from prl_keras.report.reproduction_page import write_reproduction
 from prl_keras.studies.folder import new_config
-from prl_keras.studies.papers import FIGURES
+from prl_keras.studies.papers import FIGURES, draw
 from prl_keras.studies.papers.recipe import Scale
 
 
@@ -138,6 +138,27 @@ def test_a_quick_reproduction_draws_its_figures_and_says_that_it_is_quick(miniat
     assert "quick run" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
     with pytest.raises(prl.UserError, match="holds a quick reproduction"):
         prl.reproduce("3", "out")
+
+
+def test_a_figure_shows_the_runs_that_its_caption_names(miniature, meanwhile, tmp_path):
+    def reproduce(epochs):
+        prl.reproduce("stability", "out", quick=True, epochs=epochs, progress=False)
+
+    def epochs_drawn():
+        return files.read_table(tmp_path / "out" / "figures" / "stability.csv")["epoch"].max()
+
+    def interrupt():
+        raise KeyboardInterrupt
+
+    meanwhile(lambda: reproduce(2))
+    reproduce(1)
+    assert epochs_drawn() == 1
+
+    meanwhile(interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        reproduce(2)
+    draw(tmp_path / "out", fresh=[])  # as a command for another figure does
+    assert epochs_drawn() == 2
 
 
 @pytest.mark.parametrize("scale", [{"epochs": 0}, {"seeds": 0}, {"epoch": 3}])

@@ -105,6 +105,16 @@ def test_for_classes_the_report_sets_the_winners_against_the_exposure(miniature,
         prl.Study("symmetry").run("out")
 
 
+def test_a_study_returns_its_own_results_when_another_starts_in_its_folder(miniature, meanwhile, tmp_path):
+    def run(seed):
+        return list(prl.Study("disparity", **TINY, seeds=[seed], methods=["untrained"]).run("out", progress=False).seed)
+
+    theirs = []
+    meanwhile(lambda: theirs.extend(run(1)))
+    assert run(0) == [0] and theirs == [1]
+    assert files.read_json(tmp_path / "out" / "config.json")["settings"]["seeds"] == [0]
+
+
 def test_a_crash_is_one_jobs_failure():
     jobs = [lambda progress: os._exit(9), lambda progress: progress(0.5)]
     seen = []

@@ -61,13 +61,27 @@ def reproduce(
     identified = cells.identify([cell for group in wanted.values() for cell in group], root)
     entries = (cell.entry() for cell in identified)
     listed = {name: [next(entries) for _ in group] for name, group in wanted.items()}
-    with locked(root, wait=True):  # another command may be adding its own figures
-        known = {**(holds(root, "reproduction") or {}).get("figures", {}), **listed}
-        files.write_json(root / CONFIG, new_config("reproduction", settings={"quick": quick}, figures=known))
+    with locked(root, wait=True):
+        _list_runs(root, listed, quick)
     cells.execute(identified, root, jobs, scheduler, progress)
-    verdicts = draw(root, names)
+    with locked(root, wait=True):
+        _list_runs(root, listed, quick)  # another command may have asked for these figures at another scale
+        verdicts = draw(root, names)
     cells.raise_failures(cells.gather([cell.entry() for cell in identified], root))
     return verdicts[verdicts["figure"].isin(names)]
+
+
+def _list_runs(root: Path, listed: dict[str, Any], quick: bool) -> None:
+    """Note the runs of some figures beside those of the folder's others. A table of other runs is dropped."""
+    known = (holds(root, "reproduction") or {}).get("figures", {})
+    for name, entries in listed.items():
+        if known.get(name) != entries:
+            files.remove(_table_file(root, name))
+    files.write_json(root / CONFIG, new_config("reproduction", settings={"quick": quick}, figures=known | listed))
+
+
+def _table_file(root: Path, name: str) -> Path:
+    return root / "figures" / f"{name}.csv"
 
 
 def _describe(results: pd.DataFrame, quick: bool) -> str:
@@ -92,11 +106,7 @@ def draw(root: Path, fresh: Sequence[str] | None = None) -> pd.DataFrame:
     config = read_config(root)
     drawn, verdicts, waiting = [], [], []
     for name in (name for name in FIGURES if name in config["figures"]):
-        recipe, results, path = (
-            FIGURES[name],
-            cells.gather(config["figures"][name], root),
-            root / "figures" / f"{name}.csv",
-        )
+        recipe, results, path = FIGURES[name], cells.gather(config["figures"][name], root), _table_file(root, name)
         if (results["status"] != "finished").any():
             waiting.append(f"{name} lacks {results.loc[results['status'] != 'finished', 'run'].nunique()} of its runs.")
             for stale in path.parent.glob(f"{name}.*"):
