@@ -1,6 +1,7 @@
 import functools
 import http.server
 import os
+import signal
 import tempfile
 import threading
 from pathlib import Path
@@ -20,6 +21,8 @@ os.environ.update(
     no_proxy="127.0.0.1",
 )
 prl.configure(threads=1)
+# A suite started in the background ignores Ctrl-C, and the commands that it tests would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 import tensorflow as tf  # noqa: E402
 
