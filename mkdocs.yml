@@ -2,6 +2,7 @@ site_name: prl_keras
 theme: readthedocs
 use_directory_urls: false
 exclude_docs: "*.ipynb"
+extra_css: [tables.css]
 nav:
   - index.md
   - Using it:
