@@ -53,9 +53,7 @@ def reproduce(
         **scale: `data`, `audio` and `shapes` name the data; `seeds` (a count) and `epochs` change the size.
     """
     root, names = Path(out), _expand([figures] if isinstance(figures, str) else figures)
-    stored = holds(root, "reproduction")
-    if stored and stored["settings"]["quick"] != quick:
-        raise UserError(f"{root} holds a {'full' if quick else 'quick'} reproduction. Choose another folder.")
+    _stored_figures(root, quick)  # a wrong folder is refused before any data is read
     size = Scale.parse({"quick": quick, **scale})
     wanted = {name: FIGURES[name].cells(size) for name in names}
     identified = cells.identify([cell for group in wanted.values() for cell in group], root)
@@ -71,9 +69,16 @@ def reproduce(
     return verdicts[verdicts["figure"].isin(names)]
 
 
+def _stored_figures(root: Path, quick: bool) -> dict[str, Any]:
+    stored = holds(root, "reproduction")
+    if stored and stored["settings"]["quick"] != quick:
+        raise UserError(f"{root} holds a {'full' if quick else 'quick'} reproduction. Choose another folder.")
+    return stored["figures"] if stored else {}
+
+
 def _list_runs(root: Path, listed: dict[str, Any], quick: bool) -> None:
     """Note the runs of some figures beside those of the folder's others. A table of other runs is dropped."""
-    known = (holds(root, "reproduction") or {}).get("figures", {})
+    known = _stored_figures(root, quick)
     for name, entries in listed.items():
         if known.get(name) != entries:
             files.remove(_table_file(root, name))
