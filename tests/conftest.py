@@ -24,6 +24,7 @@ prl.configure(threads=1)
 # A suite started in the background ignores Ctrl-C, and the commands that it tests would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+import keras  # noqa: E402
 import tensorflow as tf  # noqa: E402
 
 tf.config.set_logical_device_configuration(
@@ -37,6 +38,12 @@ settings.load_profile("quick")
 
 def pytest_unconfigure():
     _scratch.cleanup()
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """Plain Keras layers draw from the global seed, which would otherwise depend on the tests that ran before."""
+    keras.utils.set_random_seed(int(os.environ.get("PRL_TEST_SEED", 0)))
 
 
 @pytest.fixture

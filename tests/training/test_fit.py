@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import images, linear, python, same_weights, tiny_source, tiny_task
+from helpers import images, linear, python, same_weights, tiny_task
 
 import prl_keras as prl
 
@@ -152,12 +152,17 @@ def test_export_refuses_a_folder_of_other_files(tmp_path):
 
 
 def test_a_classifier_learns_a_tasks_labels():
-    task = prl.Task(tiny_source(), prl.manipulations.Contrast([1, 0.5]), 1)
+    pictures, labels = images(100) / 4, np.arange(100) % 2
+    pictures[labels == 0, :4] += 0.75
+    pictures[labels == 1, 4:] += 0.75
+    task = prl.Task(prl.sources.arrays(pictures, labels), prl.manipulations.Contrast([1, 0.5]), 1)
     network = keras.Sequential([keras.Input(task.shape), keras.layers.Flatten(), keras.layers.Dense(2, "softmax")])
     model = prl.Prioritized(network, prl.priorities.Loss(), prl.selectors.TopK(20))
     model.compile(keras.optimizers.Adam(0.05), "sparse_categorical_crossentropy", metrics=["accuracy"])
-    history = model.fit(task.train(40), epochs=8, verbose=0).history
-    assert history["loss"][-1] < history["loss"][0] and "accuracy" in history
+    history = model.fit(task.train(40), epochs=20, verbose=0).history
+    held_out = model.evaluate(task.test(), verbose=0, return_dict=True)
+    assert history["accuracy"][-1] == held_out["accuracy"] == 1
+    assert held_out["loss"] < 0.1  # Guessing costs ln 2.
     assert prl.analysis.preference(model, task).measure == "loss"
 
 
