@@ -1,6 +1,9 @@
 """The base of priorities, selectors, manipulations and models: their config is their arguments."""
 
+import abc
+import functools
 import inspect
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self, TypeVar
 
@@ -14,41 +17,121 @@ T = TypeVar("T")
 register = keras.saving.register_keras_serializable("prl")
 
 
-class _Arguments:
-    """A box that keeps Keras from tracking, and so rewriting, the arguments of a constructor."""
+class _Construction:
+    """How a part was made. The box keeps Keras from tracking, and so rewriting, what is in it.
+
+    Attributes:
+        arguments: Every argument of the constructor, by name.
+        mirrored: The plain arguments that the part keeps as attributes of the same name.
+        fixed: The attributes that only the part itself may assign. There are none until it is made.
+    """
 
     def __init__(self, cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         signature = inspect.signature(cls.__init__)  # type: ignore[misc]
         bound = signature.bind_partial(None, *args, **kwargs)
         bound.apply_defaults()
-        self.values: dict[str, Any] = {}
+        self.arguments: dict[str, Any] = {}
         for name, value in list(bound.arguments.items())[1:]:
             kind = signature.parameters[name].kind
             if kind is inspect.Parameter.VAR_KEYWORD:
-                self.values.update(value)
+                self.arguments.update(_copied(value))
             elif kind is not inspect.Parameter.VAR_POSITIONAL:
-                self.values[name] = value
+                self.arguments[name] = _copied(value)
+        self.mirrored: set[str] = set()
+        self.fixed: set[str] = set()
+
+    def finish(self, part: Any) -> None:
+        attributes = vars(part)
+        self.fixed = {name for name in {*dir(part), *self.arguments} - _keras_names() if not name.startswith("_")}
+        for name in self.fixed & set(attributes):
+            value = attributes[name]
+            if name in self.arguments and _is_plain(value) and _is_plain(self.arguments[name]):
+                if _copied(value) == self.arguments[name]:
+                    self.mirrored.add(name)
+            elif isinstance(value, np.ndarray) and is_shipped(type(part)):
+                value.setflags(write=False)
 
 
-class Configured:
-    """Gives a Keras layer or model `get_config` and `from_config` from its constructor's arguments."""
+def _copied(value: Any) -> Any:
+    """`value` with lists, dicts and arrays of its own, which whoever gave it can't change any more."""
+    if isinstance(value, list):
+        return [_copied(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _copied(item) for key, item in value.items()}
+    if type(value) is tuple:
+        return tuple(map(_copied, value))
+    return value.copy() if isinstance(value, np.ndarray) else value
 
-    _arguments: _Arguments
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, list | tuple | dict):
+        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
+    return value is None or isinstance(value, str | int | float)
+
+
+@functools.cache
+def _keras_names() -> set[str]:
+    return {*dir(keras.Model(name="blank")), "dtype", "name"}
+
+
+class _Sealing(abc.ABCMeta):
+    """Gives a constructor copies of its arguments, and fixes the part's attributes once it returns."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        part = super().__call__(*_copied(args), **_copied(kwargs))
+        part._construction.finish(part)
+        return part
+
+    @property
+    def __signature__(cls) -> inspect.Signature:
+        """What `help` shows: the constructor's arguments, and not those of `__call__` above."""
+        return inspect.signature(functools.partial(cls.__init__, None))  # type: ignore[misc]
+
+
+class Configured(metaclass=_Sealing):
+    """Gives a Keras layer or model `get_config` and `from_config` from its constructor's arguments.
+
+    What is saved must be what ran. So the part takes copies of the lists that it is given, and can't be changed
+    from outside once it is made.
+    """
+
+    _construction: _Construction
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        """Note the arguments, before any constructor runs."""
         instance = super().__new__(cls, *args, **kwargs)
-        object.__setattr__(instance, "_arguments", _Arguments(cls, args, kwargs))
+        object.__setattr__(instance, "_construction", _Construction(cls, args, kwargs))
         return instance
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        construction = vars(self).get("_construction")
+        # A part's own methods may assign, as `build` does.
+        if construction and name in construction.fixed and sys._getframe(1).f_locals.get("self") is not self:
+            kind = type(self).__name__
+            example = f"{kind}({name}=...)" if name in construction.arguments else f"{kind}(...)"
+            raise UserError(
+                f"{name} can't be changed once a {kind} is made, since a compiled step or a saved file would keep "
+                f"the old value. Make a new one: {example}."
+            )
+        super().__setattr__(name, value)
 
     @property
     def arguments(self) -> dict[str, Any]:
-        return dict(self._arguments.values)
+        """The constructor's arguments that would make this part as it is now."""
+        construction = self._construction
+        return _copied(construction.arguments | {name: getattr(self, name) for name in construction.mirrored})
 
     def get_config(self) -> dict[str, Any]:
+        """Return the arguments as Keras saves them.
+
+        Raises:
+            UserError: If one is a function or class that Keras could not find again.
+        """
         return {name: serialize(value) for name, value in self.arguments.items()}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
+        """Return the part whose `get_config` gave `config`."""
         return cls(**{name: keras.saving.deserialize_keras_object(value) for name, value in config.items()})
 
 
