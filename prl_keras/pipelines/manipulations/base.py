@@ -107,22 +107,33 @@ class Function(Manipulation):
     def __init__(self, function: Callable[..., Any], levels: Sequence[Any] | Mapping[str, Any], **kwargs: Any) -> None:
         super().__init__(levels, **kwargs)
         self.function = function
-        object.__setattr__(self, "values", list(levels.values() if isinstance(levels, Mapping) else levels))
-        parameters = inspect.signature(function).parameters
-        self.noisy = "seed" in parameters or sum(p.default is p.empty for p in parameters.values()) > 2
-        self.seed_by_name = "seed" in parameters
+        object.__setattr__(self, "values", tuple(levels.values() if isinstance(levels, Mapping) else levels))
+        parameters = inspect.signature(function).parameters.values()
+        by_position = [each for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
+        self.seed_by_name = any(each.name == "seed" and each.kind is not each.POSITIONAL_ONLY for each in parameters)
+        self.noisy = self.seed_by_name or sum(each.default is each.empty for each in by_position) > 2
+        positional, keywords = self._call_with("stimuli", "value", 0)
+        try:
+            inspect.signature(function).bind(*positional, **keywords)
+        except TypeError as error:
+            raise UserError(
+                f"A manipulation is called as f(stimuli, value) or f(stimuli, value, seed), but this one can't be: "
+                f"{error}. Give its other parameters defaults."
+            ) from None
+
+    def _call_with(self, stimuli: Any, value: Any, seed: int) -> tuple[tuple[Any, ...], dict[str, int]]:
+        """The function's positional and keyword arguments."""
+        if self.seed_by_name:
+            return (stimuli, value), {"seed": seed}
+        return ((stimuli, value, seed) if self.noisy else (stimuli, value)), {}
 
     def call(self, stimuli: tf.Tensor, level: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
         stimuli, level, seeds = (np.asarray(tensor) for tensor in (stimuli, level, seeds))
         result = None
         for index in np.unique(level):
             rows = level == index
-            arguments, seed = (stimuli[rows], self.values[index]), int(seeds[rows][0])
-            if self.seed_by_name:
-                changed = self.function(*arguments, seed=seed)
-            else:
-                changed = self.function(*arguments, *[seed] * self.noisy)
-            changed = np.asarray(changed, np.float32)
+            positional, keywords = self._call_with(stimuli[rows], self.values[index], int(seeds[rows][0]))
+            changed = np.asarray(self.function(*positional, **keywords), np.float32)
             result = np.empty((len(level), *changed.shape[1:]), np.float32) if result is None else result
             if changed.shape != result[rows].shape:
                 raise UserError(
