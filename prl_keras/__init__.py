@@ -25,6 +25,7 @@ _HOMES = {
     "Study": "studies.study:Study",
     "Task": "pipelines.task:Task",
     "UserError": "core.errors:UserError",
+    "code_version": "core.own_code:code_version",
     "configure": "core.runtime:configure",
     "explore": "studies.explore:explore",
     "load_model": "training.prioritized:load_model",
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from prl_keras import tasks as tasks
     from prl_keras import tuning as tuning
     from prl_keras.core.errors import UserError as UserError
+    from prl_keras.core.own_code import code_version as code_version
     from prl_keras.core.runtime import configure as configure
     from prl_keras.pipelines import manipulations as manipulations
     from prl_keras.pipelines import sources as sources
