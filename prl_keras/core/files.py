@@ -1,5 +1,6 @@
 """Writing files so that a kill leaves the old one or the new one, and tables that stay text."""
 
+import io
 import json
 import os
 import re
@@ -68,8 +69,18 @@ def write_json(path: Path, content: Any) -> None:
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        raise _missing(path) from None
     except ValueError as error:
-        raise UserError(f"{path} is damaged: {error}") from error
+        raise _damaged(path, error) from error
+
+
+def _missing(path: Path) -> UserError:
+    return UserError(f"{path} is missing. Repeat the command that wrote its folder.")
+
+
+def _damaged(path: Path, cause: object) -> UserError:
+    return UserError(f"{path} is damaged: {str(cause).strip().rstrip('.')}.")
 
 
 def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
@@ -81,8 +92,10 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
             return dict(arrays)
+    except FileNotFoundError:
+        raise _missing(path) from None
     except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise UserError(f"{path} is damaged: it is not a whole .npz file.") from error
+        raise _damaged(path, "it is not a whole .npz file") from error
 
 
 def _as_text(cell: Any) -> Any:
@@ -108,9 +121,30 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 
 
 def read_table(path: Path, text: tuple[str, ...] = ()) -> pd.DataFrame:
-    """A table that `write_table` wrote. Columns named in `text` stay text even if they look like numbers."""
+    """Return a table that `write_table` wrote, even if a spreadsheet has saved it again with its own separators.
+
+    Args:
+        path: The CSV file.
+        text: Columns that stay text even if they look like numbers.
+
+    Raises:
+        UserError: If the file is missing or damaged.
+    """
     try:
-        table = pd.read_csv(path, dtype=dict.fromkeys(text, str), keep_default_na=False, na_values=[""])
+        content = path.read_text(encoding="utf-8-sig")
+        first_separator = re.search(r"[,;\t]", content)  # the name of the first column has none
+        separator = first_separator[0] if first_separator else ","
+        has_decimal_commas = separator != "," and re.search(r"\d,\d", content.partition("\n")[2]) is not None
+        table = pd.read_csv(
+            io.StringIO(content),
+            sep=separator,
+            decimal="," if has_decimal_commas else ".",
+            dtype=dict.fromkeys(text, str),
+            keep_default_na=False,
+            na_values=[""],
+        )
+    except FileNotFoundError:
+        raise _missing(path) from None
     except ValueError as error:
-        raise UserError(f"{path} is damaged: {error}") from error
-    return _map_text(table, _from_text)
+        raise _damaged(path, error) from error
+    return _map_text(table.dropna(how="all"), _from_text)
