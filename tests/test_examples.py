@@ -11,9 +11,9 @@ import pytest
 from helpers import ROOT
 
 import prl_keras as prl
+from prl_keras.settings.schemas import RunSettings, explore_settings, read_toml
 from prl_keras.studies import cells
 from prl_keras.studies.assemble import make_explorer, make_world
-from prl_keras.studies.settings import RunSettings, explore_settings, read_toml
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(currentThread|getName):DeprecationWarning")
 
@@ -45,7 +45,7 @@ def check_settings_file(path, out):
         shared = {name: value for name, value in values.items() if name not in ("tuner", "trials")}
         assert prl.tuning.HyperModel(shared).space.dimensions
     else:
-        assert all(cell.fingerprint for cell in cells.identify(prl.Study(path).cells, out))
+        assert all(cell.identity.data["fingerprint"] for cell in cells.identify(prl.Study(path).cells, out))
 
 
 @pytest.mark.parametrize("text", list(blocks("toml")))

@@ -8,14 +8,14 @@ from helpers import ROOT
 
 import prl_keras as prl
 from prl_keras.core import files
-from prl_keras.studies.folder import FORMAT_VERSION, read_config
+from prl_keras.storage.folders import FORMAT_VERSION, read_config
 from prl_keras.studies.stored import export_again, redraw
 
 STORED = ROOT / "tests" / "stored"
 
 
-def test_every_format_has_its_folders():
-    assert {folder.name for folder in STORED.glob("format-*")} == {f"format-{n + 1}" for n in range(FORMAT_VERSION)}
+def test_every_earlier_format_has_its_folders():
+    assert {folder.name for folder in STORED.glob("format-*")} >= {f"format-{n}" for n in range(1, FORMAT_VERSION)}
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,8 @@ def run(
     set_: Set = None,
 ) -> None:
     """Train and test one model. Repeat the command to resume."""
-    from prl_keras.studies.settings import run_settings
+    configure()  # reading a file's `data` may start TensorFlow
+    from prl_keras.settings.schemas import run_settings
 
     settings = run_settings(subject, changes(set_, method=method, data=data, epochs=epochs, seed=seed))
     configure(threads)
@@ -179,7 +180,8 @@ def explore(
     set_: Set = None,
 ) -> None:
     """Let a bandit choose what a model learns from. Repeat the command to resume."""
-    from prl_keras.studies.settings import explore_settings
+    configure()
+    from prl_keras.settings.schemas import explore_settings
 
     settings = explore_settings(subject, changes(set_, agent=agent, data=data, seed=seed))
     configure(threads)

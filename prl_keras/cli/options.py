@@ -26,7 +26,7 @@ Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any
 
 def changes(assignments: list[str] | None, **options: Any) -> dict[str, Any]:
     """The settings that the command line gives."""
-    from prl_keras.studies.settings import parse_assignments
+    from prl_keras.settings.schemas import parse_assignments
 
     return {
         **parse_assignments(assignments or []),
@@ -36,6 +36,6 @@ def changes(assignments: list[str] | None, **options: Any) -> dict[str, Any]:
 
 def laid_over(subject: str, settings: dict[str, Any]) -> dict[str, Any]:
     """All settings as one subject. As keywords, a misspelt one could clash with a function's own arguments."""
-    from prl_keras.studies.settings import nested, starting_point
+    from prl_keras.settings.schemas import nested, starting_point
 
     return nested(settings, starting_point(subject))

@@ -20,8 +20,8 @@ from prl_keras.pipelines.sources.sound_files import RATE
 from prl_keras.pipelines.spectrogram import Spectrogram
 from prl_keras.pipelines.task import Task
 from prl_keras.priorities import Priority, as_priority
-from prl_keras.studies.describe import describe
-from prl_keras.studies.settings import ExploreSettings, LearnerSettings, RunSettings
+from prl_keras.settings.describe import describe
+from prl_keras.settings.schemas import ExploreSettings, LearnerSettings, RunSettings
 from prl_keras.training.prioritized import Prioritized
 
 _TASK_SETTINGS = ("options", "data", "source", "expected", "schedule", "spectrogram")

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from prl_keras.analysis.confounds import Audit, audit
+from prl_keras.settings.schemas import SearchSettings, nested, starting_point
 from prl_keras.studies.assemble import make_task, task_key
 from prl_keras.studies.cells import Cell
-from prl_keras.studies.settings import SearchSettings, nested, starting_point
 from prl_keras.studies.study import Study
 
 _IGNORED = {"method", *SearchSettings.model_fields}  # they don't change the stimuli

@@ -1,7 +1,6 @@
 """Many runs in one folder: naming them, doing those that are missing, and gathering their results."""
 
 import functools
-import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,12 +12,15 @@ import pandas as pd
 from prl_keras.core import files
 from prl_keras.core.errors import UserError, check_number
 from prl_keras.core.runtime import cores
+from prl_keras.settings.schemas import ExploreSettings, RunSettings
+from prl_keras.storage.folders import read_config, unused_name
+from prl_keras.storage.identity import Identity
+from prl_keras.storage.run_folder import RESULT, RunFolder
 from prl_keras.studies import executors
 from prl_keras.studies.assemble import make_explorer, make_model, make_task, make_world, task_key
 from prl_keras.studies.explore import execute_explore
-from prl_keras.studies.folder import RESULT
+from prl_keras.studies.outcome import data_facts
 from prl_keras.studies.run import execute_run
-from prl_keras.studies.settings import ExploreSettings, RunSettings
 
 _BY_LEVEL = {
     "error_by_level": "error_at_",
@@ -36,32 +38,46 @@ class Cell:
 
     labels: Mapping[str, Any]
     settings: RunSettings | ExploreSettings
-    fingerprint: str = ""
+    planned: Identity | None = None
 
     @functools.cached_property
+    def identity(self) -> Identity:
+        """That of the run, or until `identify` has read the data, that of its settings alone."""
+        return self.planned or Identity.of(self.settings, {"fingerprint": ""})
+
+    @property
     def name(self) -> str:
         settings = self.settings
-        identity = json.dumps(
-            [settings.kind, settings.identity(), self.fingerprint, settings.algorithm_version], sort_keys=True
-        )
         method = settings.method if isinstance(settings, RunSettings) else settings.agent
-        return f"{method}-seed{settings.seed}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
+        return f"{method}-seed{settings.seed}-{self.identity.hash}"
 
     def entry(self) -> dict[str, Any]:
         return {"labels": dict(self.labels), "seed": self.settings.seed, "run": self.name}
 
+    def folder(self, root: Path) -> RunFolder:
+        return RunFolder(root.resolve() / "runs" / self.name, self.identity)
+
     def job(self, root: Path) -> executors.Job:
-        folder = root.resolve() / "runs" / self.name
+        path = self.folder(root).path
         if isinstance(self.settings, ExploreSettings):
-            return functools.partial(execute_explore, self.settings, folder, wait=True)
+            return functools.partial(execute_explore, self.settings, path, wait=True, planned=self.identity)
         partner = None
         if self.settings.method == "yoked":
-            partner = folder.with_name(replace(self, settings=self.settings.changed({"method": "prl"})).name)
-        return functools.partial(execute_run, self.settings, folder, wait=True, partner=partner)
+            followed = self.settings.changed({"method": "prl"})
+            partner = Cell({}, followed, Identity.of(followed, self.identity.data)).folder(root)
+        return functools.partial(execute_run, self.settings, path, wait=True, partner=partner, planned=self.identity)
 
 
 def is_finished(root: Path, name: str) -> bool:
     return (root / "runs" / name / RESULT).exists()
+
+
+def _set_aside_if_foreign(folder: RunFolder) -> None:
+    """The folder's name says whose it is. Its config may be damaged, or tell of data that changed on the way."""
+    try:
+        folder.stored_config()
+    except UserError:
+        folder.path.rename(unused_name(folder.path.parent, f"{folder.path.name}-replaced"))
 
 
 def _failure_file(root: Path, name: str) -> Path:
@@ -77,10 +93,13 @@ def identify(cells: Sequence[Cell], root: Path, check: bool = True) -> list[Cell
     for indices in batches.values():  # one task in memory at a time
         first = cells[indices[0]].settings
         subject: Any = make_task(first) if isinstance(first, RunSettings) else make_world(first)
-        fingerprint = subject.source.fingerprint if isinstance(first, RunSettings) else subject.fingerprint
+        if isinstance(first, RunSettings):
+            data = data_facts(subject) | {"fingerprint": replace(subject.source).fingerprint}
+        else:
+            data = {"name": subject.name, "fingerprint": subject.fingerprint}
         for index in indices:
-            cell = identified[index] = replace(cells[index], fingerprint=fingerprint)
-            unseeded = replace(cell, settings=cell.settings.model_copy(update={"seed": 0}), fingerprint="").name
+            cell = identified[index] = replace(cells[index], planned=Identity.of(cells[index].settings, data))
+            unseeded = json.dumps({**cell.identity.settings, "seed": 0})
             if check and unseeded not in checked and not is_finished(root, cell.name):
                 checked.add(unseeded)
                 try:
@@ -96,7 +115,9 @@ def execute(cells: Iterable[Cell], root: Path, jobs: int | None, scheduler: str 
     if jobs is not None:
         check_number("jobs", jobs, 1, 1024, whole=True)
     distinct = {cell.name: cell for cell in cells}
-    missing = [cell for name, cell in distinct.items() if not (root / "runs" / name / "report.html").exists()]
+    missing = [cell for cell in distinct.values() if not cell.folder(root).is_complete()]
+    for cell in missing:
+        _set_aside_if_foreign(cell.folder(root))
     missing.sort(key=lambda cell: cell.name.startswith("yoked"))  # they wait for their PRL runs
     done = [0.0] * len(missing)
     ended = len(distinct) - len(missing)
@@ -128,8 +149,8 @@ def gather(entries: Iterable[Mapping[str, Any]], root: Path) -> pd.DataFrame:
     for entry in entries:
         name = entry["run"]
         row = {"status": "pending"}
-        if is_finished(root, name):
-            result = files.read_json(root / "runs" / name / RESULT)
+        result = _whole_result(root / "runs" / name)
+        if result is not None:
             row = {"status": "finished", **{k: v for k, v in result.items() if not isinstance(v, dict | list)}}
             for key, prefix in _BY_LEVEL.items():
                 row.update({prefix + level: value for level, value in (result.get(key) or {}).items()})
@@ -138,6 +159,23 @@ def gather(entries: Iterable[Mapping[str, Any]], root: Path) -> pd.DataFrame:
         labels = {**entry["labels"], "seed": entry["seed"]}
         rows.append({**labels, **{key: value for key, value in row.items() if key not in labels}, "run": name})
     return pd.DataFrame(rows).dropna(axis="columns", how="all")
+
+
+def _whole_result(folder: Path) -> dict[str, Any] | None:
+    try:
+        result = files.read_json(folder / RESULT)
+    except UserError:
+        return None
+    return result if isinstance(result, dict) and "steps" in result else None
+
+
+def refuse_unpaired(table: pd.DataFrame, root: Path, keys: Sequence[str]) -> None:
+    """Mark as failed the runs of one setting and seed that trained on different data, as format 1 allowed."""
+    finished = table[table["status"] == "finished"]
+    for _, rows in finished.groupby([*keys, "seed"], dropna=False):
+        if len({read_config(root / "runs" / name)["data"]["fingerprint"] for name in rows["run"]}) > 1:
+            table.loc[rows.index, "status"] = "failed"
+            table.loc[rows.index, "failure"] = "The data changed between the runs of this seed. Repeat the command."
 
 
 def raise_failures(table: pd.DataFrame) -> None:

@@ -9,11 +9,13 @@ import pandas as pd
 from prl_keras.analysis.disentanglement import mir
 from prl_keras.core import files
 from prl_keras.exploration import Explorer, FactorWorld
+from prl_keras.settings.schemas import ExploreSettings, explore_settings
+from prl_keras.storage.identity import Identity
+from prl_keras.storage.run_folder import RunFolder
 from prl_keras.studies.assemble import make_explorer, make_world
-from prl_keras.studies.folder import RunFolder
 from prl_keras.studies.monitor import Progress, check_loss
 from prl_keras.studies.outcome import codes_and_factors, measure_explorer
-from prl_keras.studies.settings import ExploreSettings, explore_settings
+from prl_keras.studies.stored import conclude
 
 
 def explore(subject: Any = None, *, out: str | Path, **settings: Any) -> dict[str, Any]:
@@ -31,15 +33,23 @@ def explore(subject: Any = None, *, out: str | Path, **settings: Any) -> dict[st
 
 
 def execute_explore(
-    settings: ExploreSettings, out: Path, progress: Progress = lambda done: None, wait: bool = False
+    settings: ExploreSettings,
+    out: Path,
+    progress: Progress = lambda done: None,
+    wait: bool = False,
+    planned: Identity | None = None,
 ) -> dict[str, Any]:
+    if planned is not None:
+        planned.code.adopt_constants()
     world = make_world(settings)
+    identity = planned or Identity.of(settings, {"name": world.name, "fingerprint": world.fingerprint})
+    identity.check_unchanged(world.fingerprint)
     explorer = make_explorer(settings, world)
-    with RunFolder(out, settings, {"name": world.name, "fingerprint": world.fingerprint}).open(wait) as folder:
-        if not folder.finished:
+    with RunFolder(out, identity).open(wait) as folder:
+        if not folder.is_finished():
             _take_turns(settings, explorer, folder, progress)
             folder.finish(measure_explorer(settings, explorer, folder.path), explorer.model)
-        return folder.conclude()
+        return conclude(folder)
 
 
 def _take_turns(settings: ExploreSettings, explorer: Explorer, folder: RunFolder, progress: Progress) -> None:

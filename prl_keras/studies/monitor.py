@@ -15,8 +15,8 @@ from prl_keras.core import files
 from prl_keras.core.errors import UserError
 from prl_keras.pipelines.task import Task
 from prl_keras.selectors import WeightFunction
-from prl_keras.studies.folder import RunFolder
-from prl_keras.studies.settings import RunSettings
+from prl_keras.settings.schemas import RunSettings
+from prl_keras.storage.run_folder import RunFolder
 from prl_keras.training.epochs import shares
 from prl_keras.training.prioritized import Prioritized
 

@@ -19,8 +19,8 @@ from prl_keras.exploration.rewards import Rewarder
 from prl_keras.models.reader import Reader
 from prl_keras.pipelines.task import Task
 from prl_keras.priorities import Priority
+from prl_keras.settings.schemas import ExploreSettings
 from prl_keras.studies.assemble import make_reward
-from prl_keras.studies.settings import ExploreSettings
 
 _EXAMPLES = 6
 

@@ -1,5 +1,6 @@
 """One passive run, from its settings to its folder."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,15 @@ import numpy as np
 from prl_keras.analysis.measurement import Observer
 from prl_keras.analysis.preferences import observe_preference
 from prl_keras.core import files
+from prl_keras.core.errors import UserError
 from prl_keras.pipelines.task import Task
+from prl_keras.settings.schemas import RunSettings, run_settings
+from prl_keras.storage.identity import Identity
+from prl_keras.storage.run_folder import RunFolder
 from prl_keras.studies.assemble import make_model, make_task
-from prl_keras.studies.folder import RunFolder
 from prl_keras.studies.monitor import Monitor, Progress, monitored_stimuli
 from prl_keras.studies.outcome import data_facts, measure_task
-from prl_keras.studies.settings import RunSettings, run_settings
+from prl_keras.studies.stored import conclude
 from prl_keras.training.epochs import shares
 from prl_keras.training.prioritized import Prioritized
 
@@ -36,21 +40,35 @@ def execute_run(
     out: Path,
     progress: Progress = lambda done: None,
     wait: bool = False,
-    partner: Path | None = None,
+    partner: RunFolder | None = None,
     task: Task | None = None,
+    planned: Identity | None = None,
 ) -> dict[str, Any]:
     """`wait` waits for another process that has the folder. A yoked run follows the PRL run in `partner`."""
+    if planned is not None:
+        planned.code.adopt_constants()
     task = task or make_task(settings)
+    # A copy of the source forgets its fingerprint, which an array that was written to has outlived.
+    identity = planned or Identity.of(settings, data_facts(task) | {"fingerprint": replace(task.source).fingerprint})
+    if planned is not None:
+        planned.check_unchanged(task.source.fingerprint)
     model = make_model(settings, task)
-    with RunFolder(out, settings, data_facts(task)).open(wait) as folder:
-        if not folder.finished:
+    with RunFolder(out, identity).open(wait) as folder:
+        if not folder.is_finished():
             yoke = None
             if settings.method == "yoked":
-                partner = partner or out / "prl"
-                execute_run(settings.changed({"method": "prl"}), partner, wait=True, task=task)
-                yoke = files.read_arrays(partner / "winners.npz")["tally"]
-            folder.finish(_train_and_test(settings, task, model, folder, yoke, progress), model)
-        return folder.conclude()
+                followed = settings.changed({"method": "prl"})
+                partner = partner or RunFolder(out / "prl", Identity.of(followed, identity.data))
+                execute_run(followed, partner.path, wait=True, task=task, planned=partner.identity)
+                yoke = files.read_arrays(partner.path / "winners.npz")["tally"]
+            result = _train_and_test(settings, task, model, folder, yoke, progress)
+            try:
+                identity.check_unchanged(replace(task.source).fingerprint)
+            except UserError:
+                folder.discard_checkpoint()
+                raise
+            folder.finish(result, model)
+        return conclude(folder)
 
 
 def _train_and_test(

@@ -1,10 +1,13 @@
 """Drawing and exporting again from what a folder holds."""
 
 from pathlib import Path
+from typing import Any
 
+from prl_keras.core import files
 from prl_keras.core.errors import UserError
 from prl_keras.report.pages import write_report
-from prl_keras.studies.folder import RESULT, locked, read_config
+from prl_keras.storage.folders import REPORT, locked, read_config
+from prl_keras.storage.run_folder import RESULT, SAVED_MODEL, RunFolder
 
 
 def redraw(folder: Path) -> Path:
@@ -38,3 +41,17 @@ def export_again(folder: Path, out: Path | None = None) -> Path:
     out = out or folder / "savedmodel"
     load_model(folder / "model.keras").export(out)
     return out
+
+
+def conclude(folder: RunFolder) -> dict[str, Any]:
+    """Return a finished folder's result, after making its report and SavedModel if they are missing or damaged."""
+    damaged = folder.damaged()
+    if SAVED_MODEL in damaged:
+        folder.set_aside([SAVED_MODEL])
+        export_again(folder.path)
+    if REPORT in damaged or not (folder.path / REPORT).exists():
+        write_report(folder.path, read_config(folder.path))
+        damaged.add(REPORT)
+    if damaged:
+        folder.seal()
+    return files.read_json(folder.path / RESULT)

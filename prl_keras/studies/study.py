@@ -14,12 +14,12 @@ from prl_keras.analysis.statistics import compare
 from prl_keras.core import files
 from prl_keras.core.errors import UserError, check_choice, check_number, unknown
 from prl_keras.report.pages import write_report
+from prl_keras.settings.describe import PYTHON, describe
+from prl_keras.settings.schemas import METHODS, RunSettings, flattened, nested, starting_point
+from prl_keras.storage.folders import CONFIG, existing_config, locked, new_config, read_config
 from prl_keras.studies import cells
 from prl_keras.studies.assemble import make_task, task_key
 from prl_keras.studies.cells import Cell
-from prl_keras.studies.describe import PYTHON, describe
-from prl_keras.studies.folder import CONFIG, holds, locked, new_config, read_config
-from prl_keras.studies.settings import METHODS, RunSettings, flattened, nested, starting_point
 
 MAX_RUNS = 10_000
 _OWN_SETTINGS: dict[str, Any] = {
@@ -106,7 +106,7 @@ class Study:
             progress: Show a progress bar.
         """
         root = Path(out)
-        stored = holds(root, "study")
+        stored = existing_config(root, "study")
         if index is not None:
             check_number("index", index, 0, len(self) - 1, whole=True)
         identified = cells.identify(self.cells, root, check=index is None)
@@ -118,10 +118,9 @@ class Study:
             "conditions": self.conditions,
         }
         entries = [cell.entry() for cell in identified]
-        if stored and stored["settings"] != describe(definition):
-            finished = {entry["run"] for entry in stored["cells"] if cells.is_finished(root, entry["run"])}
-            if finished and finished.isdisjoint(entry["run"] for entry in entries):
-                raise UserError(f"{root} holds a study that has no run in common with this one. Choose another folder.")
+        # The same study on data that has changed goes on in its folder, but one of format 1 is left as it is.
+        if stored and (stored["settings"] != describe(definition) or stored["format_version"] == 1):
+            _refuse_other_study(root, stored, identified)
         content = {"title": self.title, "keys": self.keys, "people": self._people(), "cells": entries}
         config = new_config("study", settings=describe(definition), **content)
         with locked(root, wait=True):
@@ -140,6 +139,17 @@ class Study:
             for settings in {task_key(cell.settings): cell.settings for cell in self.cells}.values():
                 people = read_behaviour(self.behaviour, make_task(settings).levels)
         return people
+
+
+def _refuse_other_study(root: Path, stored: Mapping[str, Any], planned: Sequence[Cell]) -> None:
+    finished = [entry["run"] for entry in stored["cells"] if cells.is_finished(root, entry["run"])]
+    if finished and {cell.name for cell in planned}.isdisjoint(finished):
+        config = read_config(root / "runs" / finished[0])
+        nearest = min((cell.identity.differences(config) for cell in planned), key=len)
+        raise UserError(
+            f"{root} holds a study that has no run in common with this one: it has {'; '.join(nearest)}. "
+            "Choose another folder."
+        )
 
 
 def distinct(name: str, values: Any) -> list[Any]:
@@ -165,6 +175,7 @@ def summarise_study(root: Path) -> pd.DataFrame:
     """Write `results.csv`, `comparisons.csv` and the report from the runs that are there."""
     config = read_config(root)
     table = cells.gather(config["cells"], root)
+    cells.refuse_unpaired(table, root, config["keys"])
     finished = table["status"] == "finished"
     if config["people"] and finished.any():
         errors = [

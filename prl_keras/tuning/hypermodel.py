@@ -10,11 +10,13 @@ import numpy as np
 
 from prl_keras.core import files
 from prl_keras.core.errors import UserError
+from prl_keras.settings.describe import describe
+from prl_keras.settings.schemas import RunSettings, SearchSettings, nested, starting_point
+from prl_keras.storage.identity import Identity
 from prl_keras.studies.assemble import make_model, make_task, task_key
 from prl_keras.studies.cells import Cell
-from prl_keras.studies.describe import describe
 from prl_keras.studies.executors import run_locally
-from prl_keras.studies.settings import RunSettings, SearchSettings, nested, starting_point
+from prl_keras.studies.outcome import data_facts
 from prl_keras.studies.study import distinct
 from prl_keras.training.prioritized import Prioritized
 from prl_keras.tuning.space import Space
@@ -57,6 +59,7 @@ class HyperModel(keras_tuner.HyperModel):
         if base.validation is None or base.method not in ("prl", "uniform", "full"):
             raise UserError("A search needs a validation share, and the method prl, uniform or full.")
         self.space, self.task = Space(base, fixed, space), make_task(base)
+        self.data = data_facts(self.task)
         check_objective(objective, self.task)
         self.objective = keras_tuner.Objective("score", "max" if callable(objective) else DIRECTIONS[objective])
 
@@ -87,15 +90,16 @@ class HyperModel(keras_tuner.HyperModel):
         if epochs is not None and ("tuner/epochs" not in hp.values or epochs > settings.epochs):
             settings = settings.changed({"epochs": epochs})
         epochs = epochs or settings.epochs
-        cells = [Cell({}, settings.changed({"seed": seed}), self.task.source.fingerprint) for seed in self.seeds]
-        runs: list[Any] = [(cell.settings, trial.parent.resolve() / "runs" / cell.name) for cell in cells]
+        seeded = [settings.changed({"seed": seed}) for seed in self.seeds]
+        cells = [Cell({}, each, Identity.of(each, self.data)) for each in seeded]
+        runs: list[Any] = [(cell.settings, cell.folder(trial.parent)) for cell in cells]
         record = {
             "values": describe(self.space.declare(hp)),
             "k": settings.k if settings.selector is None else None,
             "epochs": epochs,
         }
         files.write_json(trial / RECORD, record)
-        if not all(score_file(folder, epochs).exists() for _, folder in runs):
+        if not all(score_file(folder.path, epochs).exists() for _, folder in runs):
             [(_, failure)] = run_locally(
                 [functools.partial(score_seeds, runs, epochs, self.criterion)], 1, lambda *_: None
             )
@@ -104,14 +108,14 @@ class HyperModel(keras_tuner.HyperModel):
                 raise keras_tuner.errors.FailedTrialError(failure)
 
         scores = {
-            seed: files.read_json(score_file(folder, epochs))
+            seed: files.read_json(score_file(folder.path, epochs))
             for seed, (_, folder) in zip(self.seeds, runs, strict=True)
         }
         files.write_json(
             trial / RECORD,
             {**record, "scores": scores, "runs": dict(zip(self.seeds, (c.name for c in cells), strict=True))},
         )
-        model.load_weights(weights_file(runs[0][1], epochs))
+        model.load_weights(weights_file(runs[0][1].path, epochs))
         saver.set_model(model)
         saver.on_epoch_end(epochs - 1, {})
         each = {f"score_seed_{seed}": found["score"] for seed, found in scores.items()}

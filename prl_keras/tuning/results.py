@@ -11,11 +11,15 @@ import tomli_w
 
 from prl_keras.core import files
 from prl_keras.core.errors import UserError
-from prl_keras.studies.describe import PYTHON, describe
+from prl_keras.settings.describe import PYTHON, describe
+from prl_keras.settings.schemas import RunSettings, is_path
+from prl_keras.storage.folders import CONFIG, read_config, unused_name
+from prl_keras.storage.identity import Identity
+from prl_keras.storage.run_folder import RunFolder
+from prl_keras.studies.assemble import make_task
 from prl_keras.studies.executors import progress_bar, run_locally
-from prl_keras.studies.folder import CONFIG, read_config
+from prl_keras.studies.outcome import data_facts
 from prl_keras.studies.run import execute_run
-from prl_keras.studies.settings import RunSettings, is_path
 from prl_keras.tuning.hypermodel import RECORD, HyperModel
 from prl_keras.tuning.tuners import PROJECT
 
@@ -89,15 +93,21 @@ def run_best(root: Path, hypermodel: HyperModel, progress: bool) -> dict[str, An
     return {**summary, **facts, "dimensions": list(hypermodel.space.dimensions)}
 
 
+def is_best_run_current(root: Path, hypermodel: HyperModel) -> bool:
+    """Return whether `best/` is whole, and was tested on the data as it is now."""
+    _, _, chosen = _tables(root, hypermodel)
+    settings = hypermodel.settings(chosen[files.read_json(root / "best.json")["trial"]]).changed({"validation": None})
+    return RunFolder(root / "best", Identity.of(settings, data_facts(make_task(settings)))).is_complete()
+
+
 def _run_best(root: Path, settings: RunSettings, progress: bool) -> dict[str, Any]:
     folder = root / "best"
-    if (folder / CONFIG).exists() and RunSettings.identity_of(read_config(folder)["settings"]) != settings.identity():
-        folder.rename(
-            root / f"former-best-{len(list(root.glob('former-best-*'))) + 1}"
-        )  # more trials found a better one
+    identity = Identity.of(settings, data_facts(make_task(settings)))
+    if (folder / CONFIG).exists() and identity.differences(read_config(folder)):
+        folder.rename(unused_name(root, "former-best"))  # more trials found a better one
     with progress_bar("best run", show=progress) as bar:
         [(_, failure)] = run_locally(
-            [functools.partial(execute_run, settings, folder.resolve())], 1, lambda _, done: bar(done)
+            [functools.partial(execute_run, settings, folder.resolve(), planned=identity)], 1, lambda _, done: bar(done)
         )
     if failure:
         raise UserError(f"The best setting failed when it was run on all the training data: {failure}")

@@ -18,12 +18,13 @@ import keras_tuner
 
 from prl_keras.core import files
 from prl_keras.core.errors import UserError, check_choice, check_number
+from prl_keras.settings.schemas import SearchSettings, search_settings
+from prl_keras.storage.identity import Identity
+from prl_keras.storage.run_folder import RESULT, RunFolder
 from prl_keras.studies.executors import progress_bar, run_locally
-from prl_keras.studies.folder import RESULT, RunFolder
-from prl_keras.studies.outcome import data_facts
-from prl_keras.studies.settings import SearchSettings, search_settings
+from prl_keras.studies.stored import conclude
 from prl_keras.tuning.hypermodel import HyperModel
-from prl_keras.tuning.results import ended_trials, run_best
+from prl_keras.tuning.results import ended_trials, is_best_run_current, run_best
 from prl_keras.tuning.tuners import hyperband_trials, make_tuner
 
 
@@ -67,14 +68,14 @@ def search(
     if plan.tuner == "hyperband":
         asked = plan.trials if "trials" in plan.model_fields_set else None
         plan = plan.changed({"trials": hyperband_trials(hypermodel.space.base.epochs, asked)})
-    folder = RunFolder(root, plan, data_facts(hypermodel.task))
+    folder = RunFolder(root, Identity.of(plan, hypermodel.data))
     if role == "worker":
         _await_chief(folder)
         _play(plan, root, f"worker-{uuid.uuid4().hex[:8]}", address, hypermodel)
         return None
     hypermodel.build(keras_tuner.HyperParameters())
     with folder.open():
-        if not folder.finished or files.read_json(root / RESULT)["trials_asked"] < plan.trials:
+        if not folder.is_finished() or files.read_json(root / RESULT)["trials_asked"] < plan.trials:
             with _trial_progress(root, plan.trials, progress):
                 if jobs > 1:
                     _on_loopback(plan, root, jobs)
@@ -82,15 +83,18 @@ def search(
                     _play(plan, root, role, address, hypermodel)
             folder.note_settings()
             folder.finish({**run_best(root, hypermodel, progress), "trials_asked": plan.trials})
-            files.remove(root / "report.html")
-        folder.conclude()
+        elif not is_best_run_current(root, hypermodel):
+            folder.finish(
+                {**run_best(root, hypermodel, progress), "trials_asked": files.read_json(root / RESULT)["trials_asked"]}
+            )
+        conclude(folder)
     return files.read_json(root / "best.json")
 
 
 def _await_chief(folder: RunFolder) -> None:
     """A worker that wrote to the folder first would make the chief refuse it."""
     deadline = time.monotonic() + 600
-    while folder.check() is None:
+    while folder.stored_config() is None:
         if time.monotonic() > deadline:
             raise UserError(f"No chief has started a search in {folder.path} within ten minutes.")
         time.sleep(0.5)

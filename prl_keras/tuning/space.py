@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from prl_keras.core.errors import UserError, check_number, unknown
-from prl_keras.studies.describe import describe
-from prl_keras.studies.settings import RunSettings
+from prl_keras.settings.describe import describe
+from prl_keras.settings.schemas import RunSettings
 
 # The paper's values come first, which makes them the first trial of a grid.
 DEFAULT_SPACE: dict[str, Any] = {

@@ -13,11 +13,10 @@ from prl_keras.analysis.probing import observe_probes
 from prl_keras.core import files
 from prl_keras.core.errors import UserError, check_choice
 from prl_keras.pipelines.task import Task
+from prl_keras.settings.schemas import RunSettings
+from prl_keras.storage.run_folder import RunFolder
 from prl_keras.studies.assemble import make_model, make_task
-from prl_keras.studies.folder import RunFolder
 from prl_keras.studies.monitor import Monitor, Progress
-from prl_keras.studies.outcome import data_facts
-from prl_keras.studies.settings import RunSettings
 
 # The prioritized training loss is no objective: it falls with k and ε whether or not anything is learnt.
 DIRECTIONS = {"balanced": "max", "bias": "max", "probe_accuracy": "max", "error_expected": "min", "error_all": "min"}
@@ -43,18 +42,21 @@ def weights_file(folder: Path, epochs: int) -> Path:
 
 
 def score_seeds(
-    runs: Sequence[tuple[RunSettings, Path]], epochs: int, objective: Objective, progress: Progress
+    runs: Sequence[tuple[RunSettings, RunFolder]], epochs: int, objective: Objective, progress: Progress
 ) -> None:
     """Train each run up to `epochs`, going on from where it stands, and write its scores."""
-    for settings, path in runs:
+    for settings, planned in runs:
+        path, identity = planned.path, planned.identity
+        identity.code.adopt_constants()
         task = make_task(settings)
-        with RunFolder(path, settings, data_facts(task)).open(wait=True) as folder:
+        identity.check_unchanged(task.source.fingerprint)
+        with planned.open(wait=True) as folder:
             if score_file(path, epochs).exists():
                 continue
             model = make_model(settings, task)
             observer = Observer(model)
             if folder.checkpoint_epochs() > epochs:  # Hyperband drew this setting again, for a shorter trial
-                folder = RunFolder(path / f"epochs-{epochs}", settings, folder.data)
+                folder = RunFolder(path / f"epochs-{epochs}", identity)
             monitor = Monitor(folder, model, task, observer, progress)
             monitor.train(settings, epochs)
             with files.atomic(weights_file(path, epochs)) as scratch:

@@ -7,8 +7,8 @@ from helpers import images, same_weights, tiny_task
 import prl_keras as prl
 from prl_keras import exploration as e
 from prl_keras.core import files
+from prl_keras.settings.schemas import explore_settings
 from prl_keras.studies.explore import execute_explore
-from prl_keras.studies.settings import explore_settings
 
 RNG = np.random.default_rng
 
@@ -109,18 +109,19 @@ def test_rewards_that_differ_by_rounding_alone_are_zero():
 
 
 @pytest.mark.parametrize(
-    ("subject", "priority", "version"),
+    ("subject", "priority", "standardised", "version"),
     [
-        ("synthetic", None, 1),
-        ("shapes", {"components": "pairs"}, 1),
-        ("synthetic", prl.priorities.SimilarityNovelty(), 1),
-        ("synthetic", "MemoryDistance", 2),
-        ("disparity", None, 2),
+        ("synthetic", None, False, 1),
+        ("shapes", {"components": "pairs"}, False, 2),
+        ("shapes", "MemoryDistance", True, 3),
+        ("synthetic", prl.priorities.SimilarityNovelty(), False, 1),
+        ("synthetic", "MemoryDistance", True, 2),
+        ("disparity", None, True, 2),
     ],
 )
-def test_only_the_papers_own_reward_is_raw_and_keeps_the_first_algorithm_version(subject, priority, version):
+def test_only_the_papers_own_reward_is_raw_and_each_change_has_its_version(subject, priority, standardised, version):
     settings = explore_settings(subject, {"priority": priority})
-    assert (settings.standardised, settings.algorithm_version) == (version == 2, version)
+    assert (settings.standardised, settings.algorithm_version) == (standardised, version)
 
 
 def test_any_sources_are_arms_and_the_reward_learns_from_pulls_alone():

@@ -7,7 +7,7 @@ import prl_keras as prl
 from prl_keras.analysis.statistics import FAILS, HOLDS, UNDECIDED
 from prl_keras.core import files
 from prl_keras.report.reproduction_page import write_reproduction
-from prl_keras.studies.folder import new_config
+from prl_keras.storage.folders import new_config
 from prl_keras.studies.papers import FIGURES, draw
 from prl_keras.studies.papers.recipe import Scale
 

@@ -3,14 +3,13 @@ import json
 import keras
 import numpy as np
 import pytest
-from helpers import TINY, same_weights, tiny_source, tiny_task
+from helpers import TINY, same_weights, tiny_task
 from PIL import Image
 
 import prl_keras as prl
 from prl_keras.core import files
-from prl_keras.studies.describe import describe
-from prl_keras.studies.folder import locked
-from prl_keras.studies.settings import run_settings
+from prl_keras.settings.schemas import run_settings
+from prl_keras.storage.folders import locked
 
 
 def test_a_run_writes_its_folder_and_has_the_weights_of_plain_fit(tmp_path):
@@ -47,7 +46,7 @@ def test_foreign_busy_and_newer_folders_are_refused(tmp_path):
     (tmp_path / "thesis.tex").write_text("mine")
     with pytest.raises(prl.UserError, match=r"thesis\.tex"):
         prl.run("disparity", out=tmp_path, **TINY)
-    (tmp_path / "config.json").write_text(json.dumps({"kind": "run", "format_version": 2}))
+    (tmp_path / "config.json").write_text(json.dumps({"kind": "run", "format_version": 3}))
     with pytest.raises(prl.UserError, match="Upgrade prl_keras"):
         prl.run("disparity", out=tmp_path, **TINY)
 
@@ -96,16 +95,6 @@ def test_a_settings_file_as_notepad_saves_it_with_paths_beside_it(tmp_path):
     (tmp_path / "a.toml").write_text('data = "C:\\Users\\me"')
     with pytest.raises(prl.UserError, match=r"line 1.*single ones"):
         run_settings(tmp_path / "a.toml", {})
-
-
-def test_a_users_function_is_known_by_what_it_does():
-    def make(factor):
-        return lambda record: factor * record.loss
-
-    assert describe(make(1)) == describe(make(1)) != describe(make(2))
-    tasks = [prl.Task(tiny_source(), lambda x, v, a=a: a * v * x, levels=[1, 0.5]) for a in (1, 1, 0.9)]
-    assert describe(tasks[0]) == describe(tasks[1]) != describe(tasks[2])
-    assert describe(tiny_task(expected=0)) != describe(tiny_task(expected=1))
 
 
 def test_names_stay_text_and_blank_pictures_break_nothing(tmp_path):

@@ -10,7 +10,11 @@ from helpers import PRL, same_weights, tiny_task
 import prl_keras as prl
 from prl_keras.core import files
 from prl_keras.report.search_page import front
-from prl_keras.studies.settings import run_settings
+from prl_keras.settings.schemas import run_settings
+from prl_keras.storage.identity import Identity
+from prl_keras.storage.run_folder import RunFolder
+from prl_keras.studies.assemble import make_task
+from prl_keras.studies.outcome import data_facts
 from prl_keras.tuning import HyperModel, hypermodel, search, trials
 from prl_keras.tuning.tuners import make_tuner
 
@@ -87,7 +91,8 @@ def test_a_promoted_trial_keeps_its_optimizer(tmp_path):
     settings = run_settings("disparity", {**SMALL, "k": 5, "epochs": 3, "validation": 0.1})
     for folder, stops in (("promoted", (1, 3)), ("straight", (3, 1))):
         for epochs in stops:
-            trials.score_seeds([(settings, tmp_path / folder)], epochs, "bias", lambda done: None)
+            planned = RunFolder(tmp_path / folder, Identity.of(settings, data_facts(make_task(settings))))
+            trials.score_seeds([(settings, planned)], epochs, "bias", lambda done: None)
     for epochs in (1, 3):
         assert (
             len({trials.score_file(tmp_path / folder, epochs).read_text() for folder in ("promoted", "straight")}) == 1

@@ -10,10 +10,10 @@ import pandas as pd
 from prl_keras.analysis.statistics import estimate, paired
 from prl_keras.core.errors import UserError
 from prl_keras.report import novelty_figures
+from prl_keras.settings.schemas import ExploreSettings
 from prl_keras.studies.assemble import make_task
 from prl_keras.studies.cells import Cell
 from prl_keras.studies.papers.recipe import MEASURED, Claim, Recipe, Scale, claim, labelled
-from prl_keras.studies.settings import ExploreSettings
 from prl_keras.studies.study import Study
 
 _K, _BATCH, _PHASES = 50, 250, 12

@@ -17,9 +17,9 @@ from prl_keras.core import files
 from prl_keras.core.errors import UserError
 from prl_keras.pipelines.task import Task
 from prl_keras.selectors import TopK
+from prl_keras.settings.schemas import RunSettings
+from prl_keras.storage.folders import read_config
 from prl_keras.studies.assemble import make_task
-from prl_keras.studies.folder import read_config
-from prl_keras.studies.settings import RunSettings
 from prl_keras.training.prioritized import load_model
 
 _EMBEDDED = 1000

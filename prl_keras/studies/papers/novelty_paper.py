@@ -12,9 +12,9 @@ from prl_keras.analysis.statistics import Estimate, estimate
 from prl_keras.core import files
 from prl_keras.exploration import STRATEGIES
 from prl_keras.report import novelty_figures
+from prl_keras.settings.schemas import ExploreSettings
 from prl_keras.studies.cells import Cell
 from prl_keras.studies.papers.recipe import Claim, Recipe, Scale, claim, pick, within
-from prl_keras.studies.settings import ExploreSettings
 
 EVEN_MARGIN = 0.05  # "stays at one half"
 _AE_COMPONENTS = {"activations (paper)": "activations", "tuning curves (ours)": "tuning", "pairs (ours)": "pairs"}

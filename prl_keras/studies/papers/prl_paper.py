@@ -10,10 +10,10 @@ from prl_keras.analysis.statistics import Estimate, estimate
 from prl_keras.pipelines import sources
 from prl_keras.report import prl_figures
 from prl_keras.report.study_page import histories
+from prl_keras.settings.schemas import PaperExperiment
 from prl_keras.studies.cells import Cell
 from prl_keras.studies.papers import inspection
 from prl_keras.studies.papers.recipe import MEASURED, Claim, Recipe, Scale, claim, columns, labelled, pick, within
-from prl_keras.studies.settings import PaperExperiment
 from prl_keras.studies.study import Study
 
 EXPERIMENTS = get_args(PaperExperiment)

@@ -9,8 +9,8 @@ import pandas as pd
 from pydantic import Field
 
 from prl_keras.analysis.statistics import FAILS, HOLDS, UNDECIDED, Estimate
+from prl_keras.settings.schemas import Count, Settings
 from prl_keras.studies.cells import Cell
-from prl_keras.studies.settings import Count, Settings
 
 FIRST_SEED = 20  # our readings of the papers were chosen on lower ones
 MEASURED = "measured"

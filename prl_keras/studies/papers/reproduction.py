@@ -11,8 +11,8 @@ from prl_keras.core import files
 from prl_keras.core.errors import UserError, check_choice
 from prl_keras.report.frame import seed_names
 from prl_keras.report.reproduction_page import write_reproduction
+from prl_keras.storage.folders import CONFIG, existing_config, locked, new_config, read_config
 from prl_keras.studies import cells
-from prl_keras.studies.folder import CONFIG, holds, locked, new_config, read_config
 from prl_keras.studies.papers import bridge, novelty_paper, priorities, prl_paper
 from prl_keras.studies.papers.recipe import Claim, Scale
 
@@ -70,7 +70,7 @@ def reproduce(
 
 
 def _stored_figures(root: Path, quick: bool) -> dict[str, Any]:
-    stored = holds(root, "reproduction")
+    stored = existing_config(root, "reproduction")
     if stored and stored["settings"]["quick"] != quick:
         raise UserError(f"{root} holds a {'full' if quick else 'quick'} reproduction. Choose another folder.")
     return stored["figures"] if stored else {}

@@ -11,7 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from prl_keras.core.errors import UserError, unknown
 from prl_keras.core.typed_tables import read_text
-from prl_keras.studies.describe import describe
+from prl_keras.settings.describe import describe
 
 PaperExperiment = Literal["disparity", "symmetry", "itd", "onset"]
 Experiment = Literal[PaperExperiment, "categories", "mixed"]
@@ -71,12 +71,9 @@ class Settings(BaseModel):
     def as_json(self) -> dict[str, Any]:
         return describe(dict(self))
 
-    def identity(self) -> dict[str, Any]:
-        """What makes two runs the same, beside their data: the settings that aren't at their defaults."""
-        return self.identity_of(self.as_json())
-
     @classmethod
-    def identity_of(cls, described: Mapping[str, Any]) -> dict[str, Any]:
+    def essential(cls, described: Mapping[str, Any]) -> dict[str, Any]:
+        """Return what makes two runs the same, beside their data: those of `described` that aren't defaults."""
         defaults = {
             name: describe(field.get_default(call_default_factory=True)) for name, field in cls.model_fields.items()
         }
@@ -206,6 +203,18 @@ class RunSettings(LearnerSettings):
     winners_only: bool = False
     validation: Annotated[Share, Field(gt=0, lt=1)] | None = None
 
+    @property
+    def algorithm_version(self) -> int:
+        """2 for a yoked run that may have batches to skip, since the run that it follows had no winner in them."""
+        if self.method != "yoked" or self.selector is None:
+            return 1
+        from prl_keras import selectors
+        from prl_keras.core.component import build_part
+
+        is_table = isinstance(self.selector, Mapping)
+        selector = build_part(selectors.Selector, self.selector) if is_table else selectors.as_selector(self.selector)
+        return 1 + selector.may_reject_all
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if sum(value is not None for value in (self.experiment, self.manipulation, self.task)) != 1:
@@ -259,7 +268,8 @@ class ExploreSettings(LearnerSettings):
 
     @property
     def algorithm_version(self) -> int:
-        return 2 if self.standardised else 1
+        has_discrete_factors = self.world == "shapes"  # which DCI classifies
+        return 1 + self.standardised + has_discrete_factors
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -293,10 +303,10 @@ class SearchSettings(Settings):
     seed: Seed = 0
 
     @classmethod
-    def identity_of(cls, described: Mapping[str, Any]) -> dict[str, Any]:
+    def essential(cls, described: Mapping[str, Any]) -> dict[str, Any]:
         shared = {name: value for name, value in described["run"].items() if name != "data"}
         # More trials continue a search.
-        return {**super().identity_of({k: v for k, v in described.items() if k != "trials"}), "run": shared}
+        return {**super().essential({k: v for k, v in described.items() if k != "trials"}), "run": shared}
 
 
 def search_settings(subject: Any, changes: Mapping[str, Any]) -> SearchSettings:

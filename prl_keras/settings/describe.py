@@ -1,0 +1,74 @@
+"""Python objects among the settings, as JSON that changes whenever they do."""
+
+import sys
+import types
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from prl_keras.core.origin import is_shipped
+from prl_keras.core.own_code import OwnCode
+
+PYTHON = "python"  # the key that marks what only the user's own program can make again
+
+
+def describe(value: Any, code: OwnCode | None = None) -> Any:
+    """Return a setting's value in JSON's types. A user's own code becomes its name and a hash.
+
+    Args:
+        value: Any setting.
+        code: Collects the files and constants that were hashed.
+
+    Example:
+        >>> from prl_keras.selectors import TopK
+        >>> describe(TopK(k=25))
+        {'k': 25, 'epsilon': 0.04, 'name': 'TopK'}
+    """
+    code = OwnCode() if code is None else code
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): describe(item, code) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [describe(item, code) for item in value]
+    if isinstance(value, str):
+        return _describe_text(value, code)
+    if value is None or isinstance(value, int | float):
+        return value
+    if isinstance(value, Path):
+        return str(value)
+    if hasattr(value, "schedule") and hasattr(value, "levels"):
+        parts = {name: part for name, part in value.__getstate__().items() if name != "source"}
+        return {PYTHON: f"Task {value.name}", "hash": code.hash([type(value), parts])}
+    if hasattr(value, "fingerprint"):
+        return {PYTHON: f"Source {value.name}"}
+    if hasattr(value, "get_config") and not isinstance(value, type):
+        return _describe_configured(value, code)
+    name = getattr(value, "__name__", type(value).__name__)
+    if is_shipped(value) and name.endswith("_energy"):
+        return name.removesuffix("_energy")
+    if is_shipped(value) and isinstance(value, type | types.FunctionType):
+        return {PYTHON: name}
+    return {PYTHON: name, "hash": code.hash(value)}
+
+
+def _describe_text(text: str, code: OwnCode) -> Any:
+    """Keras takes a text such as "Custom>my_loss" for what the user registered under that name."""
+    keras = sys.modules.get("keras")  # nothing is registered before it is imported
+    registered = keras.saving.get_registered_object(text) if keras and ">" in text else None
+    return text if registered is None else {PYTHON: text, "hash": code.hash(registered)}
+
+
+def _describe_configured(thing: Any, code: OwnCode) -> dict[str, Any]:
+    """A part, or one of Keras's own objects: its arguments, and a hash if those don't tell all."""
+    is_part, name = hasattr(thing, "arguments"), type(thing).__name__
+    is_network = hasattr(thing, "fit")
+    if is_network:
+        return {PYTHON: name, "hash": code.hash(thing)}  # its weights count
+    arguments = thing.arguments if is_part else thing.get_config()
+    table = {**describe({key: value for key, value in arguments.items() if value is not None}, code), "name": name}
+    if is_shipped(type(thing)):
+        return table
+    return {**table, PYTHON: name, "hash": code.hash(type(thing) if is_part else thing)}

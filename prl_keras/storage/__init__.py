@@ -1,0 +1,1 @@
+"""What is kept on disk: folders, their identity, checkpoints, results, and older formats."""

@@ -1,0 +1,38 @@
+"""`checksums.json`, which marks a folder as finished and tells which of its files are still whole."""
+
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from prl_keras.core import files
+from prl_keras.core.errors import UserError
+
+CHECKSUMS = "checksums.json"
+
+
+def write_checksums(folder: Path, patterns: Iterable[str]) -> None:
+    """Note the checksum of each file in `folder` that matches one of the glob `patterns`."""
+    matches = {path for pattern in patterns for path in folder.glob(pattern)}
+    stored = sorted(path for path in matches if path.is_file() and not path.name.startswith("."))
+    files.write_json(folder / CHECKSUMS, {path.relative_to(folder).as_posix(): _checksum(path) for path in stored})
+
+
+def changed_files(folder: Path) -> list[str]:
+    """Return the files that are missing or changed; just `checksums.json` itself if that can't be read."""
+    try:
+        stored = files.read_json(folder / CHECKSUMS)
+    except UserError:
+        return [CHECKSUMS]
+    if not isinstance(stored, dict) or not stored:
+        return [CHECKSUMS]
+    return [name for name, checksum in stored.items() if _checksum(folder / name) != checksum]
+
+
+def _checksum(path: Path) -> str | None:
+    if not path.is_file():
+        return None
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            checksum = zlib.crc32(block, checksum)
+    return f"{checksum:08x}"

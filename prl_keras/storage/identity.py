@@ -1,0 +1,103 @@
+"""What makes two runs the same: their settings, the user's code, the data and the algorithm."""
+
+import functools
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from prl_keras.core.errors import UserError
+from prl_keras.core.own_code import OwnCode
+from prl_keras.settings.describe import PYTHON, describe
+from prl_keras.settings.schemas import Settings
+from prl_keras.storage.folders import new_config
+
+
+@dataclass(frozen=True)
+class Identity:
+    """A run as it was planned. It travels with the run, so that what is stored is what was asked for.
+
+    Attributes:
+        schema: The class of its settings.
+        settings: The settings as JSON.
+        data: The data's `name` and `fingerprint`, and how it was read.
+        algorithm_version: Rises whenever the same settings would give other results.
+        code: The user's files and constants behind the hashes in `settings`.
+    """
+
+    schema: type[Settings]
+    settings: Mapping[str, Any]
+    data: Mapping[str, Any]
+    algorithm_version: int
+    code: OwnCode
+
+    @classmethod
+    def of(cls, settings: Settings, data: Mapping[str, Any]) -> Self:
+        """Return the identity of a run with these settings on this data, with the user's code as it is now."""
+        code = OwnCode()
+        version = settings.algorithm_version + data.get("version", 1) - 1
+        return cls(type(settings), describe(dict(settings), code), data, version, code)
+
+    @functools.cached_property
+    def hash(self) -> str:
+        """Twelve characters that stand for the identity in a folder's name."""
+        facts = [
+            self.schema.kind,
+            self.schema.essential(self.settings),
+            self.data["fingerprint"],
+            self.algorithm_version,
+        ]
+        return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:12]
+
+    def config(self) -> dict[str, Any]:
+        """Return what the run's `config.json` holds."""
+        return new_config(self.schema.kind, self.algorithm_version, settings=self.settings, data=self.data)
+
+    def differences(self, config: Mapping[str, Any]) -> list[str]:
+        """Return in words what a stored run, given by its config, has that this one doesn't."""
+        theirs, ours = self.schema.essential(config["settings"]), self.schema.essential(self.settings)
+        found = [
+            _other_setting(name, config["settings"].get(name), self.settings.get(name), config["format_version"])
+            for name in sorted({*theirs, *ours})
+            if theirs.get(name) != ours.get(name)
+        ]
+        if config["data"]["fingerprint"] != self.data["fingerprint"]:
+            found.append(f"other data: {config['data']['name']}, as it was read then")
+        if config["algorithm_version"] != self.algorithm_version:
+            found.append(
+                f"algorithm version {config['algorithm_version']}, where these settings now have "
+                f"{self.algorithm_version} (the changelog says why)"
+            )
+        return found
+
+    def check_unchanged(self, fingerprint: str) -> None:
+        """Refuse to go on with other data or code than was planned, which would unpair a run from its controls.
+
+        Args:
+            fingerprint: That of the data as it is now.
+
+        Raises:
+            UserError: If the data or one of the user's files has changed.
+        """
+        self.code.check_files()
+        if fingerprint != self.data["fingerprint"]:
+            raise UserError(
+                f"The data, {self.data['name']}, changed after the run was planned. Repeat the command to train "
+                "on it as it is now."
+            )
+
+
+def _other_setting(name: str, theirs: Any, ours: Any, format_version: int) -> str:
+    is_python = f'"{PYTHON}":' in json.dumps(theirs)
+    if not is_python or _without_hashes(theirs) != _without_hashes(ours):
+        return f"{name} = {_without_hashes(theirs)!r}"
+    if format_version == 1:
+        return f"a Python object in {name}, of which format 1 stored too little to tell whether it has changed"
+    return f"another version of the Python object in {name} (prl.code_version declares an edit harmless)"
+
+
+def _without_hashes(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_hashes(item) for key, item in value.items() if key != "hash"}
+    return [_without_hashes(item) for item in value] if isinstance(value, list) else value
