@@ -10,8 +10,8 @@ import numpy as np
 from prl_keras.core.errors import UserError
 from prl_keras.exploration.scenes import SceneFactors
 from prl_keras.pipelines.sources.disk import cached
-from prl_keras.pipelines.sources.source import as_float
-from prl_keras.pipelines.sources.tfds_data import prepared_builder
+from prl_keras.pipelines.sources.reading import as_float
+from prl_keras.pipelines.sources.tfds_preparation import prepared_builder
 
 __all__ = ["Shapes3D"]
 
@@ -46,10 +46,9 @@ class Shapes3D(SceneFactors):
                 for part in np.array_split(block, math.ceil(len(block) / 500)):
                     yield np.rint(part.reshape(-1, size, 64 // size, size, 64 // size, 3).mean((2, 4), np.float32))
 
-        state = path.stat()
-        self.store = cached(
-            str(path.resolve()), (state.st_size, state.st_mtime_ns, state.st_ctime_ns), self.shape, np.uint8, shrunk
-        )
+        info = path.stat()
+        state = (info.st_size, info.st_mtime_ns, info.st_ctime_ns)
+        self.store = cached(str(path.resolve()), state, (len(labels), *self.shape), np.uint8, shrunk)
         self.name = (
             f"3D Shapes, {size}×{size}"
             if len(labels) == 480_000

@@ -8,6 +8,7 @@ import numpy as np
 from prl_keras.core.errors import UserError, check_choice, check_number
 from prl_keras.exploration.generators import STRATEGIES, Generator, MLPGenerator
 from prl_keras.pipelines.sources import Source, Split
+from prl_keras.pipelines.sources.joining import join_sources, join_splits
 from prl_keras.pipelines.task import Task
 from prl_keras.priorities.energy import Energy, laplacian_energy
 
@@ -65,35 +66,10 @@ class TaskWorld(World):
 
 
 class SourceWorld(TaskWorld):
-    """Any sources of one shape as arms, by name."""
+    """Any sources of one kind as arms, by name."""
 
     def __init__(self, arms: Mapping[str, Source]) -> None:
-        kinds = {(source.shape, source.rate) for source in arms.values()}
-        if len(arms) < 2 or len(kinds) != 1:
-            shapes = {name: source.shape for name, source in arms.items()}
-            raise UserError(f"Arms must be two or more sources with one shape and rate. Received: {shapes}.")
-        train, test = (_joined([getattr(source, split) for source in arms.values()]) for split in ("train", "test"))
-        name = " and ".join(dict.fromkeys(source.name for source in arms.values()))
-        super().__init__(Task(Source(name, train, test, tuple(arms), kinds.pop()[1])))
-
-
-class _Stacked:
-    """Several splits, read as one store."""
-
-    def __init__(self, splits: Sequence[Split]) -> None:
-        self.splits, self.starts = splits, np.cumsum([0, *map(len, splits)])
-        self.shape = (int(self.starts[-1]), *splits[0].store.shape[1:])
-
-    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        result = np.empty((len(rows), *self.shape[1:]), np.float32)
-        for split, start in zip(self.splits, self.starts, strict=False):
-            inside = (rows >= start) & (rows < start + len(split))
-            result[inside] = split.take(rows[inside] - start)
-        return result
-
-
-def _joined(splits: Sequence[Split]) -> Split:
-    return Split.whole(_Stacked(splits), np.repeat(range(len(splits)), list(map(len, splits))))
+        super().__init__(Task(join_sources(arms)))
 
 
 class MixedTask(Task):
@@ -107,7 +83,8 @@ class MixedTask(Task):
         self.world = world = FactorWorld(MLPGenerator(factors, seed))
         rng = np.random.default_rng([seed, 3, 0, 0])
         train, test = (
-            _joined([Split.whole(world.sample(arm, count // 2, rng)) for arm in (0, 1)]) for count in (samples, 2000)
+            join_splits([Split.whole(world.sample(arm, count // 2, rng)) for arm in (0, 1)])
+            for count in (samples, 2000)
         )
         source = Source(world.name, train, test, world.arms)
         super().__init__(source, expected="disentangled", architecture=world.network, name="mixed world")

@@ -62,11 +62,16 @@ class Spectrogram:
         return tfio.audio.melscale(tf.square(magnitude), rate=rate, mels=self.bands, fmin=0, fmax=rate / 2)
 
     def __call__(self, waves: tf.Tensor, original: tf.Tensor, rate: int) -> tf.Tensor:
-        """(N, samples, ears) -> (N, bands, frames, ears). The peak is that of `original` (N, samples)."""
+        """(N, samples, ears) -> (N, bands, frames, ears). The peak is that of `original`'s loudest ear."""
         frames = 1 + waves.shape[1] // self.hop
         if frames > 512:
-            raise UserError(f"The spectrogram would have {frames} frames, and the limit is 512. Raise its hop.")
-        peak = tf.reduce_max(self.power(original, rate), (1, 2))[:, None, None, None]
+            longest = math.floor(511 * self.hop / rate * 100) / 100
+            raise UserError(
+                f"The spectrogram would have {frames} frames, and the limit is 512. Raise its hop, or cut the "
+                f"recordings with the source's setting seconds={longest:g} or less."
+            )
+        ears = original[:, None] if len(original.shape) == 2 else tf.transpose(original, (0, 2, 1))
+        peak = tf.reduce_max(self.power(ears, rate), (1, 2, 3), keepdims=True)
         relative = tf.math.divide_no_nan(self.power(tf.transpose(waves, (0, 2, 1)), rate), peak)
         decibels = 10 / math.log(10) * tf.math.log(tf.maximum(relative, 1e-30))
         return tf.transpose(tf.clip_by_value(1 + decibels / self.range_db, 0, 1), (0, 3, 2, 1))

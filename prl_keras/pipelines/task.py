@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from prl_keras.core.component import build_part
-from prl_keras.core.errors import UserError, check_number
+from prl_keras.core.errors import UserError, check_number, listed
 from prl_keras.models import CoupledAdam, Representation
 from prl_keras.models.losses import all_layers
 from prl_keras.pipelines.manipulations.base import MAX_LEVELS, Function, Manipulation
@@ -104,7 +104,7 @@ class Task:
             for which, split in (("train", source.train), ("test", source.test)):
                 absent = [self.levels[i] for i in np.setdiff1d(range(len(self.levels)), np.asarray(split.labels))]
                 if absent:
-                    raise UserError(f"The {which} split has no stimulus of these classes: {absent}.")
+                    raise UserError(f"The {which} split has no stimulus of these classes: {listed(absent)}.")
             return
         kind = "sound" if source.rate else "image" if len(source.shape) == 3 else "vector"
         if self.manipulation.domain not in (None, kind):
@@ -112,6 +112,11 @@ class Task:
         for part in all_layers(self.manipulation):
             if getattr(part, "rate", source.rate) != source.rate:
                 raise UserError(f"{source.name} has {source.rate} samples a second. Pass rate={source.rate} to {name}.")
+            if getattr(part, "needs_mono", False) and len(source.shape) > 1:
+                raise UserError(
+                    f"{type(part).__name__} makes two ears of one channel, but {source.name} has {source.shape[1]}. "
+                    "Read it with mono=True; in settings, that is source.mono = true."
+                )
 
     @property
     def has_categories(self) -> bool:
@@ -125,7 +130,7 @@ class Task:
     def render(self, stimuli: tf.Tensor, level: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
         """From a source's stimuli to a model's inputs."""
         rate = self.source.rate
-        changed = stimuli[..., None] if rate else stimuli
+        changed = stimuli[..., None] if rate and len(stimuli.shape) == 2 else stimuli
         if not self.has_categories:
             changed = self.manipulation(changed, level, seeds)
         if not rate:

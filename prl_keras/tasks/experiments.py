@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from prl_keras.core.errors import check_choice
 from prl_keras.pipelines import manipulations, sources
@@ -12,6 +13,9 @@ from prl_keras.pipelines.task import Task
 __all__ = ["disparity", "itd", "onset", "symmetry"]
 
 Data = str | Path | sources.Source
+
+#: How an experiment has its data read, where the user doesn't say otherwise.
+SOURCE_DEFAULTS: dict[str, dict[str, Any]] = {"itd": {"seconds": 1.0, "mono": True}, "onset": {"colour": False}}
 
 
 def disparity(
@@ -42,8 +46,8 @@ def symmetry(data: Data = "sample") -> Task:
 def itd(
     data: Data = "sample", milliseconds: Sequence[float] = (0, 40, 80, 160), spectrogram: Spectrogram | None = None
 ) -> Task:
-    """Interaural time difference; none is expected."""
-    source = sources.load(data, sound=True)
+    """Interaural time difference; none is expected. Files are read as one second of mono."""
+    source = sources.load(data, sound=True, defaults=SOURCE_DEFAULTS["itd"])
     manipulation = manipulations.ITD(milliseconds, source.rate or 1)
     return Task(source, manipulation, milliseconds[0], spectrogram=spectrogram, name="itd")
 
@@ -52,5 +56,5 @@ def onset(data: Data = "sample") -> Task:
     """Exposure onset: red alone for 1/6 of training, red or green for 1/6, then blue too. Red is expected."""
     schedule = [Stage(1, ["red"]), Stage(1, ["red", "green"]), Stage(4)]
     architecture = {"filters": 24, "hidden": 384, "latent": 10}
-    source = sources.load(data, sound=False)
+    source = sources.load(data, sound=False, defaults=SOURCE_DEFAULTS["onset"])
     return Task(source, manipulations.Colour(), "red", schedule=schedule, architecture=architecture, name="onset")

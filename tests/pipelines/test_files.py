@@ -42,10 +42,17 @@ PICTURES = {
     "rgba": (".png", RGB, Image.fromarray(RGB).convert("RGBA").save, 0),
     "transparent": (
         ".png",
-        RGB * (GREY > 99)[..., None],
+        np.where((GREY > 99)[..., None], RGB, np.uint8(128)),
         Image.fromarray(np.dstack([RGB, (GREY > 99) * np.uint8(255)])).save,
-        0,
+        1 / 500,
     ),
+    "gif": (".gif", RGB, Image.fromarray(RGB).save, 0),
+    "pgm": (".pgm", GREY, Image.fromarray(GREY).save, 0),
+    "16-bit pgm": (".pgm", GREY, Image.fromarray(GREY.astype(np.uint16) * 257).save, 0),
+    "avif": (".avif", SMOOTH, lambda path: Image.fromarray(SMOOTH).save(path, quality=100), 0.01),
+    "jpeg 2000": (".jp2", RGB, Image.fromarray(RGB).save, 0),
+    "tga": (".tga", RGB, Image.fromarray(RGB).save, 0),
+    "gif under another extension": (".happy", GREY, lambda path: Image.fromarray(GREY).save(path, "GIF"), 0),
     "palette": (".png", RGB, Image.fromarray(RGB).quantize(4).save, 0),
     "cmyk": (".tiff", RGB, Image.fromarray(RGB).convert("CMYK").save, 0),
     "16-bit png": (".png", GREY, Image.fromarray(GREY.astype(np.uint16) * 257).save, 0),
@@ -57,7 +64,7 @@ PICTURES = {
 }
 
 
-@pytest.mark.parametrize("colour", [False, True])
+@pytest.mark.parametrize("colour", [False, None])
 @pytest.mark.parametrize("case", PICTURES)
 def test_pictures(case, colour, tmp_path):
     name, clean, save, tolerance = PICTURES[case]
@@ -69,8 +76,11 @@ def test_pictures(case, colour, tmp_path):
     np.testing.assert_allclose(stimulus(tmp_path / "real", name, save, read), twin, rtol=0, atol=tolerance)
 
 
-def test_pictures_are_cropped_not_stretched_and_grey_is_luma(tmp_path):
-    shown = stimulus(tmp_path / "a", ".png", Image.fromarray(RGB).save, lambda folder: sources.images(folder, 12))
+def test_cropping_takes_the_centre_and_grey_is_luma(tmp_path):
+    def read(folder):
+        return sources.images(folder, 12, colour=False, crop=True)
+
+    shown = stimulus(tmp_path / "a", ".png", Image.fromarray(RGB).save, read)
     np.testing.assert_allclose(shown[..., 0], RGB[:, 2:14] @ [0.299, 0.587, 0.114] / 255, atol=1e-4)
 
 
@@ -111,8 +121,10 @@ SOUNDS = {
     "mp3": (".mp3", writer(rate=44100), 0.03),
     "8 kHz": (".wav", writer(rate=8000), 1e-3),
     "stereo": (".wav", writer(np.column_stack([tone(48000)] * 2), 48000), 1e-3),
-    "short": (".wav", writer(tone(seconds=0.5)), 1e-4),
-    "long": (".wav", writer(tone(seconds=3)), 1e-4),
+    **{name: (f".{name}", writer(), 1e-4) for name in ("aiff", "au", "caf", "w64", "rf64")},
+    "sphere": (".sph", writer(format="NIST"), 1e-4),
+    "opus": (".opus", writer(rate=48000, format="OGG", subtype="OPUS"), 0.03),
+    "no extension": ("", writer(format="WAV"), 1e-4),
 }
 
 
@@ -132,7 +144,8 @@ def test_an_mp3_without_its_length_is_read_whole_or_refused(tmp_path):
         return save
 
     constant = headerless(tone(44100, 0.6), bitrate_mode="CONSTANT", compression_level=0.5)
-    assert stimulus(tmp_path / "a", ".mp3", constant, sources.sounds).std() == pytest.approx(tone().std(), rel=0.1)
+    energy = np.square(stimulus(tmp_path / "a", ".mp3", constant, sources.sounds)).sum()
+    assert energy == pytest.approx(np.square(tone()).sum(), rel=0.1)
     loud_then_quiet = np.concatenate([RNG.uniform(-0.5, 0.5, 2000), tone(44100, 2) / 50])
     with pytest.raises(prl.UserError, match="doesn't state its length"):
         stimulus(tmp_path / "b", ".mp3", headerless(loud_then_quiet, bitrate_mode="VARIABLE"), sources.sounds)
@@ -142,7 +155,9 @@ def test_an_mp3_without_its_length_is_read_whole_or_refused(tmp_path):
     ("extensions", "save"),
     [
         (["png", "jpg", "bmp", "tif", "webp"], lambda path: Image.fromarray(np.tile(GREY, (9, 9))).save(path)),
-        (["wav", "flac", "ogg", "mp3"], writer(RNG.uniform(-0.5, 0.5, 88200), 44100)),
+        (["gif", "pgm", "avif", "jp2", "tga"], lambda path: Image.fromarray(np.tile(GREY, (9, 9))).save(path)),
+        (["wav", "flac", "ogg", "mp3", "aiff"], writer(RNG.uniform(-0.5, 0.5, 88200), 44100)),
+        (["au", "caf", "w64", "rf64", "nist"], writer(RNG.uniform(-0.5, 0.5, 88200), 44100)),
     ],
 )
 def test_every_empty_or_truncated_file_is_named_at_once(extensions, save, tmp_path):
@@ -153,7 +168,8 @@ def test_every_empty_or_truncated_file_is_named_at_once(extensions, save, tmp_pa
         (tmp_path / f"empty.{extension}").touch()
     with pytest.raises(prl.UserError) as error:
         sources.load(tmp_path)
-    assert all(f"{kind}.{extension}" in str(error.value) for kind in ("cut", "empty") for extension in extensions)
+    for extension in extensions:
+        assert f"cut.{extension}" in str(error.value) and f"empty.{extension}" in str(error.value)
     assert "good." not in str(error.value)
 
 
@@ -193,7 +209,7 @@ def test_groups_stay_whole_by_pattern_or_by_table(tmp_path):
     (tmp_path / "t.csv").write_text(f"\ufeffMy stimuli\r\n\r\nFile;Take;Speaker\r\n{rows};;\r\n", encoding="utf-8")
     by_table = sources.images(tmp_path, 4, table="t.csv", column="take", group_by="speaker")
     assert list(by_table.test.names) == list(by_pattern.test.names) and by_table.test.labels.tolist() == [0, 1, 2]
-    with pytest.raises(prl.UserError, match=r"without a row: \['new.png'\]"):
+    with pytest.raises(prl.UserError, match=r"without a row: new\.png"):
         sources.images(fill(tmp_path, ["new.png"]), 4, table="t.csv", column="take")
 
 

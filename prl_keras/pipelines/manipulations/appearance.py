@@ -28,7 +28,10 @@ class Colour(Manipulation):
 
     def call(self, stimuli: tf.Tensor, level: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
         if stimuli.shape[3] != 1:
-            raise UserError(f"Colour takes grey images. Received: {stimuli.shape[3]} channels.")
+            raise UserError(
+                f"Colour takes grey images. Received: {stimuli.shape[3]} channels. "
+                "Read them with colour=False; in settings, that is source.colour = false."
+            )
         channel = tf.gather([_COLOURS.index(colour) for colour in self.levels], level)
         return stimuli * tf.one_hot(channel, 3)[:, None, None]
 

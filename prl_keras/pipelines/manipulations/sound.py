@@ -9,7 +9,7 @@ import tensorflow as tf
 from prl_keras.core.component import register
 from prl_keras.core.errors import UserError, check_number
 from prl_keras.pipelines.manipulations.base import Manipulation, checked_levels
-from prl_keras.pipelines.sources.sound_files import RATE
+from prl_keras.pipelines.sources.sound_reading import RATE
 
 __all__ = ["ITD", "FrequencyMask", "Interval", "LevelDifference", "TimeMask"]
 
@@ -37,6 +37,7 @@ class ITD(_Sound):
     """
 
     variants = 2
+    needs_mono = True  # a difference that the ears already have would add to every level
 
     def __init__(self, milliseconds: Sequence[float] = (0, 40, 80, 160), rate: int = RATE, **kwargs: Any) -> None:
         super().__init__("milliseconds", milliseconds, 0, 30_000, **kwargs)
@@ -64,6 +65,7 @@ class LevelDifference(_Sound):
     """
 
     variants = 2
+    needs_mono = True  # a difference that the ears already have would add to every level
 
     def __init__(self, decibels: Sequence[float], **kwargs: Any) -> None:
         super().__init__("decibels", decibels, 0, 120, **kwargs)

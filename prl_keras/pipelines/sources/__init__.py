@@ -5,6 +5,9 @@ from prl_keras.pipelines.sources.bundled import *
 from prl_keras.pipelines.sources.idx_files import *
 from prl_keras.pipelines.sources.image_files import *
 from prl_keras.pipelines.sources.lookup import *
+from prl_keras.pipelines.sources.picture_reading import *
+from prl_keras.pipelines.sources.reading import *
 from prl_keras.pipelines.sources.sound_files import *
+from prl_keras.pipelines.sources.sound_reading import *
 from prl_keras.pipelines.sources.source import *
 from prl_keras.pipelines.sources.tfds_data import *

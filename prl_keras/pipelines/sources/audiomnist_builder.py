@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 
-from prl_keras.pipelines.sources.sound_files import RATE, sounds
+from prl_keras.pipelines.sources.sound_files import sounds
+from prl_keras.pipelines.sources.sound_reading import RATE
 from prl_keras.pipelines.sources.source import Split
 
 
@@ -32,7 +33,7 @@ class AudioMnist(tfds.core.GeneratorBasedBuilder):
         )
 
     def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Any]:
-        source = sounds(next(Path(dl_manager.download_and_extract(self.URL)).glob("*/data")))
+        source = sounds(next(Path(dl_manager.download_and_extract(self.URL)).glob("*/data")), seconds=1, mono=True)
         return {"train": self._generate_examples(source.train), "test": self._generate_examples(source.test)}
 
     def _generate_examples(self, split: Split) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -5,7 +5,7 @@ from importlib import resources
 
 import numpy as np
 
-from prl_keras.pipelines.sources.sound_files import RATE
+from prl_keras.pipelines.sources.sound_reading import RATE
 from prl_keras.pipelines.sources.source import Source, Split
 
 __all__ = ["sample_digits", "sample_vowels"]
@@ -16,7 +16,15 @@ _VOWELS = {"a": (750, 1200), "e": (450, 2000), "i": (290, 2400), "o": (480, 850)
 
 @cache
 def sample_digits() -> Source:
-    """The first 12,000 training and 1,500 test images of MNIST (LeCun, Cortes and Burges; CC BY-SA 3.0)."""
+    """Load the bundled part of MNIST (LeCun, Cortes and Burges; CC BY-SA 3.0).
+
+    Returns:
+        Its first 12,000 training and 1,500 test images.
+
+    Example:
+        >>> sample_digits().shape
+        (28, 28, 1)
+    """
     file = resources.files(__package__) / "mnist_sample.npz"
     with file.open("rb") as stream, np.load(stream) as data:
         train, test = (Split.whole(data[f"x_{s}"][..., None], data[f"y_{s}"].astype(int)) for s in ("train", "test"))
@@ -25,12 +33,16 @@ def sample_digits() -> Source:
 
 @cache
 def sample_vowels() -> Source:
-    """1,000 training and 200 test vowels of one second at most: harmonics shaped by two formants."""
+    """Synthesise vowels: harmonics that are shaped by two formants.
+
+    Returns:
+        1,000 training and 200 test vowels, each within one second.
+    """
     rng = np.random.default_rng(0)
     labels = np.arange(1200) % len(_VOWELS)
     formants = np.array(list(_VOWELS.values()))
-    whole = Split.whole(np.stack([_vowel(formants[label], rng) for label in labels]), labels)
-    train, test = whole.subset(slice(1000)), whole.subset(slice(1000, None))
+    waves = np.stack([_vowel(formants[label], rng) for label in labels])
+    train, test = Split.whole(waves[:1000], labels[:1000]), Split.whole(waves[1000:], labels[1000:])
     return Source("synthetic vowels", train, test, tuple(_VOWELS), RATE)
 
 

@@ -3,16 +3,14 @@
 import os
 import re
 import unicodedata
-from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 import numpy as np
 
-from prl_keras.core.errors import UserError
-from prl_keras.core.typed_tables import read_rows
-from prl_keras.pipelines.sources.source import Source, Split, encode_labels
+from prl_keras.core.errors import UserError, listed
+from prl_keras.core.typed_tables import label_key, read_rows
+from prl_keras.pipelines.sources.file_types import Kind, kind_of
+from prl_keras.pipelines.sources.listing import Listing
 
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -22,20 +20,42 @@ _SPLITS = {
 
 
 def _normal(name: str) -> str:
-    """macOS stores accents decomposed; they must sort and match as they do elsewhere."""
+    """Compose the accents that macOS stores decomposed, so that names sort and match as they do elsewhere."""
     return unicodedata.normalize("NFC", name.replace("\\", "/"))
 
 
 def as_folder(path: str | Path) -> Path:
+    """Check that a folder exists.
+
+    Args:
+        path: The folder, which may begin with `~`.
+
+    Returns:
+        Its path.
+
+    Raises:
+        UserError: If there is no such folder.
+    """
     folder = Path(path).expanduser()
     if not folder.is_dir():
         raise UserError(f"There is no folder {str(path)!r}.")
     return folder
 
 
-def find_files(root: Path, extensions: Collection[str]) -> dict[str, Path]:
-    """Files by their path below `root`, in order, without hidden files and folders."""
-    found, visited = {}, set()
+def find_files(root: Path) -> dict[Kind | None, dict[str, Path]]:
+    """Find all files below a folder, but for hidden ones.
+
+    Args:
+        root: The folder.
+
+    Returns:
+        For "picture", "recording" and None (all others), the files in order, by their path below `root`.
+
+    Raises:
+        UserError: If a folder can't be listed, a link leads nowhere or in a circle, or two names are the same.
+    """
+    found: dict[str, Path] = {}
+    visited = set()
 
     def refuse(error: OSError) -> None:
         raise UserError(f"Cannot list {error.filename}: {error.strerror}.")
@@ -47,47 +67,45 @@ def find_files(root: Path, extensions: Collection[str]) -> dict[str, Path]:
         subfolders[:] = [name for name in subfolders if not name.startswith((".", "__MACOSX"))]
         prefix = "".join(f"{part}/" for part in Path(folder).relative_to(root).parts)
         for name in names:
-            if not name.startswith(".") and PurePosixPath(name).suffix.lower() in extensions:
-                found[_normal(prefix + name)] = Path(folder, name)
+            if name.startswith("."):
+                continue
+            file = Path(folder, name)
+            if found.setdefault(_normal(prefix + name), file) is not file:
+                raise UserError(f"{file} is there twice, under names that differ only in Unicode form. Rename one.")
+
+    by_kind: dict[Kind | None, dict[str, Path]] = {"picture": {}, "recording": {}, None: {}}
     # Without the extension, so that a file's format doesn't change its place.
-    return dict(sorted(found.items(), key=lambda item: (item[0].rpartition(".")[0], item[0])))
+    for name in sorted(found, key=lambda name: (name.rpartition(".")[0], name)):
+        by_kind[kind_of(found[name])][name] = found[name]
+    return by_kind
 
 
-@dataclass
-class Listing:
-    """A folder's files, with what its layout says about them."""
+def list_folder(path: str | Path, kind: Kind, table: str | Path | None, column: str, group_by: str | None) -> Listing:
+    """List a folder that is flat, by class, or by split and class.
 
-    root: Path
-    names: list[str]
-    files: list[Path]
-    labels: list[str] | None = None
-    groups: list[str] | None = None
-    in_test: np.ndarray | None = None
+    Args:
+        path: The folder.
+        kind: Whether its pictures or its recordings are wanted.
+        table: A table that gives the classes in place of the folders, or None.
+        column: The table's column of classes.
+        group_by: The table's column of groups or, without a table, a regular expression that captures them.
 
-    def source(self, store: Any, test_share: float, split_seed: int, rate: int | None = None) -> Source:
-        labels, classes = (None, ()) if self.labels is None else encode_labels(self.labels)
-        whole = Split.whole(store, labels, self.groups, np.array(self.names, object))
-        if self.in_test is None:
-            train, test = whole.divide(test_share, split_seed)
-        else:
-            train, test = whole.subset(~self.in_test), whole.subset(self.in_test)
-            shared = [] if self.groups is None else np.intersect1d(train.groups, test.groups).tolist()  # type: ignore[arg-type]
-            if shared:
-                raise UserError(f"These groups are in both the train and the test folder: {shared}.")
-        return Source(self.root.resolve().name, train, test, classes, rate)
+    Returns:
+        The files, with their splits, classes and groups.
 
-
-def list_folder(
-    path: str | Path, extensions: Collection[str], table: str | Path | None, column: str, group_by: str | None
-) -> Listing:
-    """Read a folder that is flat, by class, or by split and class; a `table` gives classes in their place."""
+    Raises:
+        UserError: If the layout is ambiguous, the table doesn't match the files, or stimuli would be left out.
+    """
     root = as_folder(path)
-    found = find_files(root, extensions)
+    by_kind = find_files(root)
+    found = by_kind[kind]
     if not found:
-        raise UserError(f"{root} holds no file that ends in {', '.join(sorted(extensions))}.")
+        others = [name for files in by_kind.values() for name in files]
+        raise UserError(f"{root} holds no {kind} that can be read. It holds: {listed(others) or 'nothing'}.")
     splits = {name: _SPLITS.get(name.partition("/")[0].casefold()) for name in found}
     present = set(splits.values())
-    if present != {None}:
+    has_splits = present != {None}
+    if has_splits:
         if None in present or "train" not in present:
             stray = next((name for name, split in splits.items() if split is None), "no train folder")
             raise UserError(f"{root} has folders for splits, so it needs train/ and every file in a split: {stray}.")
@@ -97,21 +115,40 @@ def list_folder(
     if present - {None, "train"}:
         listing.in_test = np.array([splits[name] != "train" for name in found])
 
-    if table is not None:
-        rows = _table_rows(root, table, listing.names, [column, *([group_by] if group_by else [])])
-        listing.labels = [row[column] for row in rows]
-        listing.groups = [row[group_by] for row in rows] if group_by else None
+    if table is None:
+        _check_nothing_is_left_out(root, list(by_kind[None]), kind)
+        listing.labels = _folder_labels(root, listing.names, has_splits)
+        listing.groups = _matched_groups(group_by, listing.names) if group_by else None
         return listing
-    inside = [name.split("/")[present != {None} :] for name in found]
-    loose = [name for name, parts in zip(found, inside, strict=True) if len(parts) == 1]
-    if loose and len(loose) < len(found):
+    table = root / table if (root / table).exists() else Path(table)
+    rows = _table_rows(table, [column, *([group_by] if group_by else [])])
+    stimuli = {*by_kind["picture"], *by_kind["recording"]}
+    _check_table_matches(table, root, set(rows), listing.names, stimuli)
+    listing.labels = [rows[name][column] for name in found]
+    listing.groups = [rows[name][group_by] for name in found] if group_by else None
+    return listing
+
+
+def _check_nothing_is_left_out(root: Path, others: list[str], kind: Kind) -> None:
+    """Refuse drawings and clips within the classes. Beside the classes, they are taken for documents."""
+    containers = (".pdf", ".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".wmv", ".mpg", ".mpeg", ".3gp", ".raw")
+    doubtful = [name for name in others if "/" in name and name.lower().endswith(containers)]
+    if doubtful:
+        raise UserError(
+            f"These files in {root} may be {kind}s, but can't be read: {listed(doubtful)}. "
+            f"Convert them to {'PNG' if kind == 'picture' else 'WAV'}, or move them out of its sub-folders."
+        )
+
+
+def _folder_labels(root: Path, names: list[str], has_splits: bool) -> list[str] | None:
+    inside_split = [name.split("/")[1:] if has_splits else name.split("/") for name in names]
+    loose = [name for name, parts in zip(names, inside_split, strict=True) if len(parts) == 1]
+    if loose and len(loose) < len(names):
         raise UserError(
             f"{root} has a folder for each class, but {len(loose)} files lie outside them, such as {loose[0]}. "
             "Move them into a class or out of the data."
         )
-    listing.labels = None if loose else [parts[0] for parts in inside]
-    listing.groups = _matched_groups(group_by, listing.names) if group_by else None
-    return listing
+    return None if loose else [parts[0] for parts in inside_split]
 
 
 def _matched_groups(pattern: str, names: list[str]) -> list[str]:
@@ -128,20 +165,29 @@ def _matched_groups(pattern: str, names: list[str]) -> list[str]:
     return groups
 
 
-def _table_rows(root: Path, table: str | Path, names: list[str], columns: list[str]) -> list[dict[str, str]]:
-    path = root / table if (root / table).exists() else Path(table)
+def _table_rows(table: Path, columns: list[str]) -> dict[str, dict[str, str]]:
     by_file: dict[str, dict[str, str]] = {}
-    for line, row in read_rows(path, ["file", *columns]).items():
+    for line, row in read_rows(table, ["file", *columns]).items():
+        if not all(row.values()):
+            raise UserError(f"{table}, line {line}: a cell is empty.")
         name = str(PurePosixPath(_normal(row["file"])))
         values = {column: unicodedata.normalize("NFC", row[column]) for column in columns}
-        if not all(row.values()):
-            raise UserError(f"{path}, line {line}: a cell is empty.")
-        if by_file.setdefault(name, values) != values:
-            raise UserError(f"{path}, line {line}: {name} was already listed with other values.")
-    unlisted, absent = (
-        sorted(set(names) - set(by_file)),
-        sorted(n for n in by_file if not (root / n).exists() and n not in names),
-    )
-    if unlisted or absent:
-        raise UserError(f"{path} doesn't match {root}. Files without a row: {unlisted}. Rows without a file: {absent}.")
-    return [by_file[name] for name in names]
+        earlier = by_file.setdefault(name, values)
+        if earlier != values and any(label_key(earlier[column]) != label_key(values[column]) for column in columns):
+            raise UserError(f"{table}, line {line}: {name} was already listed with other values.")
+    return by_file
+
+
+def _check_table_matches(table: Path, root: Path, rows: set[str], used: list[str], stimuli: set[str]) -> None:
+    """A row may name a stimulus that isn't used, such as one of `val/`, but nothing else."""
+    strangers = sorted(rows - stimuli)
+    problems = {
+        "Files without a row": sorted(set(used) - rows),
+        "Rows without a file": [name for name in strangers if not (root / name).exists()],
+        "Rows whose file is hidden, outside the folder, or no picture or recording that can be read": [
+            name for name in strangers if (root / name).exists()
+        ],
+    }
+    sentences = [f"{problem}: {listed(names)}." for problem, names in problems.items() if names]
+    if sentences:
+        raise UserError(f"{table} doesn't match {root}. {' '.join(sentences)}")

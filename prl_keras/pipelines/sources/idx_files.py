@@ -11,7 +11,8 @@ import numpy as np
 
 from prl_keras.core.errors import UserError
 from prl_keras.pipelines.sources.folders import as_folder
-from prl_keras.pipelines.sources.source import Source, Split, encode_labels
+from prl_keras.pipelines.sources.labels import encode_labels
+from prl_keras.pipelines.sources.source import Source, Split
 
 __all__ = ["idx"]
 
@@ -20,7 +21,17 @@ _MNIST_MD5 = "6bbc9ace898e44ae57da46a324031adb"  # of its training images
 
 
 def idx(path: str | Path) -> Source:
-    """A folder with `train-images-idx3-ubyte` and its three companions, gzipped or not."""
+    """Read a data set in the form of MNIST.
+
+    Args:
+        path: A folder with `train-images-idx3-ubyte` and its three companions, gzipped or not.
+
+    Returns:
+        The images, in the files' own splits.
+
+    Raises:
+        UserError: If a file is missing or damaged, or images and labels differ in number.
+    """
     folder = as_folder(path)
     files = {
         (match[1].lower(), match[2].lower()): file

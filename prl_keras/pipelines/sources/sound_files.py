@@ -5,19 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import soundfile
 
-from prl_keras.core.errors import UserError, check_number
-from prl_keras.pipelines.sources.disk import decode_files
-from prl_keras.pipelines.sources.folders import Listing, list_folder
+from prl_keras.pipelines.sources.folders import list_folder
+from prl_keras.pipelines.sources.listing import Listing
+from prl_keras.pipelines.sources.sound_decoding import decode_sound, sound_channels, sound_length
+from prl_keras.pipelines.sources.sound_reading import RATE, choose_sound_reading, sound_version
 from prl_keras.pipelines.sources.source import Source
 
 __all__ = ["sounds"]
 
-EXTENSIONS = (".flac", ".mp3", ".ogg", ".wav")
-RATE = 12_000
-MAX_FILE_SECONDS = 600
-MAX_WINDOW_SECONDS = 30
 _FSDD = re.compile(r"(?:recordings/)?(\d)_([^_/]+)_(\d+)\.\w+")
 _AUDIOMNIST = re.compile(r"(?:data/)?(\d\d)/(\d)_\1_\d+\.\w+")
 _FSDD_SPEAKERS = {"george", "jackson", "lucas", "nicolas", "theo", "yweweler"}
@@ -26,34 +22,51 @@ _FSDD_SPEAKERS = {"george", "jackson", "lucas", "nicolas", "theo", "yweweler"}
 def sounds(
     path: str | Path,
     rate: int = RATE,
-    seconds: float = 1.0,
+    seconds: float | None = None,
     *,
+    mono: bool | None = None,
     table: str | Path | None = None,
     column: str = "label",
     group_by: str | None = None,
     test_share: float = 0.2,
     split_seed: int = 0,
 ) -> Source:
-    """Recordings in a folder, mixed to mono, resampled to `rate`, and padded or cut at the end to `seconds`.
+    """Read the recordings in a folder that is flat, by class, or by split and class.
 
-    Layouts and the other arguments are those of `images`. Two data sets are recognised by their file
-    names, and labelled by digit: FSDD, whose takes 0 to 4 are its test split, and AudioMNIST, of which
+    By default they lose nothing but what lies above half of `rate`. Two data sets are recognised by their
+    file names, and labelled by digit: FSDD, whose takes 0 to 4 are its test split, and AudioMNIST, of which
     whole speakers are held out.
+
+    Args:
+        path: The folder.
+        rate: The sample rate that all recordings are brought to.
+        seconds: The duration that they are padded or cut to, at the end; by default that of the longest.
+        mono: Whether to mix the channels. By default they are kept if they differ in any recording.
+        table: A CSV or `.xlsx` file with the columns `file` and `column`, which gives the classes.
+        column: The table's column of classes.
+        group_by: Keeps groups whole when splitting: a column of the table or, without a table, a regular
+            expression whose first (...) finds the group in a file's path.
+        test_share: The share held out, unless the folder has its own splits.
+        split_seed: Fixes which files are held out.
+
+    Returns:
+        The recordings, which are decoded once and then kept on disk.
+
+    Raises:
+        UserError: If a recording can't be read or is too long, or a setting, the layout or the table is wrong.
     """
-    samples = window(rate, seconds)
-    listing = list_folder(path, EXTENSIONS, table, column, group_by)
+    listing = list_folder(path, "recording", table, column, group_by)
     name = _recognise(listing) if table is None else None
-    store = decode_files(
-        listing.root, listing.files, lambda file: read_sound(file, rate, samples), rate, (samples,), np.float32
+    reading = choose_sound_reading(
+        lambda: listing.survey("lengths", 2, sound_length, decode_sound),
+        lambda: listing.survey("channels", 1, sound_channels, decode_sound),
+        rate,
+        seconds,
+        mono,
     )
-    source = listing.source(store, test_share, split_seed, rate)
+    whole = listing.decode(reading, np.float32)
+    source = listing.source(whole, reading, sound_version(reading, seconds), test_share, split_seed)
     return replace(source, name=name or source.name)
-
-
-def window(rate: int, seconds: float) -> int:
-    check_number("rate", rate, 1000, 96_000, whole=True)
-    check_number("seconds", seconds, 0.01, MAX_WINDOW_SECONDS)
-    return round(rate * seconds)
 
 
 def _recognise(listing: Listing) -> str | None:
@@ -70,38 +83,3 @@ def _recognise(listing: Listing) -> str | None:
         listing.groups = listing.groups or [match[1] for match in audiomnist]
         return "AudioMNIST"
     return None
-
-
-def read_sound(file: Path, rate: int, samples: int) -> np.ndarray:
-    with soundfile.SoundFile(file) as sound:
-        _check_whole(sound)
-        if sound.frames > MAX_FILE_SECONDS * sound.samplerate:
-            raise UserError(f"it is longer than the limit of {MAX_FILE_SECONDS} s")
-        wave, found = sound.read(dtype="float32", always_2d=True).mean(1), sound.samplerate
-        # Without one of these headers an MP3's length is a guess, at which the decoder stops.
-        if sound.format == "MP3" and not re.search(b"Xing|Info|VBRI", file.read_bytes()):
-            if sound.frames <= len(wave) < samples * found / rate:
-                raise UserError("the MP3 doesn't state its length, so its end may be lost; convert it to WAV")
-        elif len(wave) < sound.frames:
-            raise UserError("it is truncated")
-    if not len(wave) or not np.isfinite(wave).all():
-        raise UserError("it holds no samples, or some that aren't numbers")
-    return fit_wave(wave, found, rate, samples)
-
-
-def _check_whole(sound: soundfile.SoundFile) -> None:
-    # libsndfile reads what is left of a cut file without complaint, and tells only its log.
-    short = re.search(r"^data\s*: (\d+) \(should be (\d+)\)", sound.extra_info, re.MULTILINE)
-    streamed = short and int(short[1]) >= 2**31 - 2**16  # a length that the writer never filled in
-    cut_ogg = sound.format == "OGG" and re.search(r"end-of-stream|ended unexpectedly", sound.extra_info, re.I)
-    if (short and not streamed and int(short[1]) > int(short[2])) or cut_ogg:
-        raise UserError("it is truncated")
-
-
-def fit_wave(wave: np.ndarray, found: int, rate: int, samples: int) -> np.ndarray:
-    if found != rate:
-        import librosa
-
-        # Half a second beyond the window is more than the resampling filter reaches.
-        wave = librosa.resample(wave[: int(found * (samples / rate + 0.5))], orig_sr=found, target_sr=rate)
-    return np.pad(wave[:samples], (0, max(0, samples - len(wave))))

@@ -1,23 +1,19 @@
 """What every source is, and how its stimuli are split."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from prl_keras.core.errors import UserError, check_number
+from prl_keras.pipelines.sources.picture_reading import PictureReading
+from prl_keras.pipelines.sources.reading import Reading, as_float
+from prl_keras.pipelines.sources.sound_reading import SoundReading
 
 __all__ = ["Source", "Split"]
-
-
-def as_float(values: np.ndarray) -> np.ndarray:
-    """Unsigned integers stand for [0, 1]."""
-    if values.dtype.kind == "u":
-        return values.astype(np.float32) / np.float32(np.iinfo(values.dtype).max)
-    return values.astype(np.float32, copy=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +26,7 @@ class Split:
         labels: (n,) indices into the source's classes, or None.
         groups: (n,), or None. Stimuli of one group are never split up.
         names: (n,) file names, or None.
+        notes: (n,) records of what reading did to each stimulus, or None if they came as arrays.
     """
 
     store: Any
@@ -37,37 +34,93 @@ class Split:
     labels: np.ndarray | None = None
     groups: np.ndarray | None = None
     names: np.ndarray | None = None
+    notes: np.ndarray | None = None
 
     @classmethod
-    def whole(cls, store: Any, labels: Any = None, groups: Any = None, names: Any = None) -> "Split":
-        columns = (None if column is None else np.asarray(column) for column in (labels, groups, names))
+    def whole(cls, store: Any, labels: Any = None, groups: Any = None, names: Any = None, notes: Any = None) -> "Split":
+        """Make a split of all rows of a store.
+
+        Args:
+            store: The stimuli.
+            labels: The index of each one's class.
+            groups: Each one's group.
+            names: Each one's file name.
+            notes: What reading did to each one.
+
+        Returns:
+            The split.
+        """
+        columns = (None if column is None else np.asarray(column) for column in (labels, groups, names, notes))
         return cls(store, np.arange(store.shape[0]), *columns)
 
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def identifiers(self) -> np.ndarray:
+        """What the user knows each stimulus by: its file's name, or else its row in the array, from 0."""
+        return self.rows if self.names is None else self.names
+
     def take(self, indices: Any) -> np.ndarray:
-        """Stimuli as float32."""
+        """Load some stimuli.
+
+        Args:
+            indices: Positions in this split, as a list, an array or a slice.
+
+        Returns:
+            The stimuli as float32.
+        """
         return as_float(np.asarray(self.store[self.rows[indices]]))
 
     def subset(self, indices: Any) -> "Split":
-        columns = (self.rows, self.labels, self.groups, self.names)
-        return Split(self.store, *(None if column is None else column[indices] for column in columns))  # type: ignore[arg-type]
+        """Narrow the split, without loading anything.
+
+        Args:
+            indices: Positions in this split, a slice or a mask.
+
+        Returns:
+            A split of those stimuli.
+        """
+        columns = (self.labels, self.groups, self.names, self.notes)
+        narrowed = (None if column is None else column[indices] for column in columns)
+        return Split(self.store, self.rows[indices], *narrowed)
 
     def spread(self, count: int | None) -> np.ndarray:
-        """Up to `count` indices, always the same, drawn from all over the split."""
+        """Pick stimuli from all over the split, always the same.
+
+        Args:
+            count: The most to pick, or None for all.
+
+        Returns:
+            Their positions, in order.
+        """
         if count is None or count >= len(self):
             return np.arange(len(self))
         return np.sort(np.random.default_rng(0).permutation(len(self))[:count])
 
     def chunks(self) -> Iterator[np.ndarray]:
-        """All stimuli in order, a few megabytes at a time."""
+        """Go through all stimuli in order.
+
+        Yields:
+            A few megabytes of them at a time.
+        """
         size = max(1, 2**20 // int(np.prod(self.store.shape[1:])))
         for start in range(0, len(self), size):
             yield self.take(slice(start, start + size))
 
     def divide(self, share: float, seed: int) -> tuple["Split", "Split"]:
-        """The rest, and about `share` held out: whole groups if there are groups, else of each class."""
+        """Hold some stimuli out: whole groups if there are groups, and else some of each class.
+
+        Args:
+            share: About how many to hold out.
+            seed: Fixes which.
+
+        Returns:
+            The rest, and those held out.
+
+        Raises:
+            UserError: If there are too few to hold any out.
+        """
         check_number("test_share", share, 0.001, 0.999)
         check_number("split_seed", seed, 0, whole=True)
         rng = np.random.default_rng(seed)
@@ -91,13 +144,33 @@ class Split:
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """Images (height, width, channels) in [0, 1], vectors, or sounds (samples,) if `rate` is set."""
+    """Stimuli in a train and a test split: images, vectors or sounds.
+
+    Images are (height, width, channels) in [0, 1]. Sounds are (samples,), or (samples, channels) if they
+    aren't mono.
+
+    Attributes:
+        name: What figures call the data.
+        train: The stimuli to learn from.
+        test: The stimuli to measure on.
+        classes: The names that the splits' labels index.
+        rate: Samples a second if the stimuli are sounds, and else None.
+        reading: How the stimuli were read. By default, they came as arrays of their shape.
+        version: The earliest version of reading that gives these stimuli, labels and splits from the same
+            data and settings. Version 1 turned files grey or mono, cropped or cut them, laid transparency on
+            black, knew fewer formats, and told labels apart by their spelling.
+
+    Raises:
+        UserError: If a split is empty, or the splits don't suit each other or the classes.
+    """
 
     name: str
     train: Split
     test: Split
     classes: tuple[str, ...] = ()
     rate: int | None = None
+    reading: Reading = field(default_factory=Reading)
+    version: int = 1
 
     def __post_init__(self) -> None:
         for name, split in (("train", self.train), ("test", self.test)):
@@ -113,9 +186,12 @@ class Source:
                 f"The stimuli of {self.name} have shape {self.shape} in training but "
                 f"{tuple(self.test.store.shape[1:])} at test."
             )
+        if type(self.reading) is Reading:
+            object.__setattr__(self, "reading", _reading_of_arrays(self.shape, self.rate))
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of one stimulus."""
         return tuple(self.train.store.shape[1:])
 
     @cached_property
@@ -130,21 +206,37 @@ class Source:
         return digest.hexdigest()[:32]
 
     def limited(self, n_train: int | None, n_test: int | None) -> "Source":
+        """Use fewer stimuli, always the same ones.
+
+        Args:
+            n_train: The most training stimuli, or None for all.
+            n_test: The most test stimuli, or None for all.
+
+        Returns:
+            The smaller source.
+        """
         train, test = self.train.spread(n_train), self.test.spread(n_test)
         return replace(self, train=self.train.subset(train), test=self.test.subset(test))
 
     def for_validation(self, share: float) -> "Source":
-        """A source cut from the training split alone; the test split is not in it."""
+        """Cut a source from the training split alone.
+
+        Args:
+            share: The share of it to test on.
+
+        Returns:
+            A source that has none of this one's test stimuli.
+
+        Raises:
+            UserError: If there are too few stimuli to hold any out.
+        """
         train, validation = self.train.divide(share, seed=0)
         return replace(self, name=f"{self.name} (validation split)", train=train, test=validation)
 
 
-def encode_labels(labels: Sequence[Any] | np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Indices and class names. Names that are all numbers go in numeric order."""
-    values, indices = np.unique(np.asarray(labels), return_inverse=True)
-    names = [f"{value:.15g}" if isinstance(value, float) else str(value) for value in values.tolist()]
-    try:
-        order = np.argsort([float(name) for name in names], kind="stable")
-    except ValueError:
-        order = np.arange(len(names))
-    return np.argsort(order)[indices], tuple(names[i] for i in order)
+def _reading_of_arrays(shape: tuple[int, ...], rate: int | None) -> Reading:
+    if rate:
+        return SoundReading(int(rate), shape[0], shape[1] if len(shape) > 1 else 1, from_arrays=True)
+    if len(shape) == 3 and shape[2] in (1, 3):
+        return PictureReading(shape[0], shape[1], colour=shape[2] == 3, from_arrays=True)
+    return Reading()
