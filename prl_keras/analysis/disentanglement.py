@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 from scipy import stats
-from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 from sklearn.metrics import mutual_info_score
 
-from prl_keras.core.errors import UserError
+from prl_keras.core.errors import UserError, check_number
 
 __all__ = ["DCI", "dci", "mig", "mir", "mutual_information", "traversals"]
 
 BINS = 20
 _NEGLIGIBLE = 1 / 20
+_MOST_CLASSES = 200  # the finest factor of the usual benchmarks, in Cars3D, has 183
 
 
 def _checked(codes: Any, factors: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -32,9 +33,19 @@ def _binned(values: np.ndarray) -> np.ndarray:
 
 
 def mutual_information(codes: Any, factors: Any) -> np.ndarray:
-    """(units, factors): MI(unit; factor) / H(factor), in 20 bins of equal width.
+    """Measure how much each unit tells of each factor, in 20 bins of equal width.
 
     A factor with 20 values or fewer is taken as it is.
+
+    Args:
+        codes: (N, units).
+        factors: (N, 2 or more).
+
+    Returns:
+        (units, factors): MI(unit; factor) / H(factor).
+
+    Raises:
+        UserError: If the shapes don't fit, a value isn't finite, or a factor doesn't vary.
     """
     codes, factors = _checked(codes, factors)
     units = [_binned(unit) for unit in codes.T]
@@ -50,10 +61,24 @@ def mutual_information(codes: Any, factors: Any) -> np.ndarray:
 
 
 def mir(codes: Any, factors: Any) -> float:
-    """The mutual information ratio of Whittington et al. (2023): 1 if each unit tells of one factor alone.
+    """Compute the mutual information ratio of Whittington et al. (2023).
 
-    Units with under 1/20 of the largest mean absolute activity, or of the largest information, are left
-    out. A code without information scores 0.
+    Units with under 1/20 of the largest mean absolute activity, or of the largest information, are left out.
+
+    Args:
+        codes: (N, units).
+        factors: (N, 2 or more).
+
+    Returns:
+        1 if each unit tells of one factor alone, and 0 for a code without information.
+
+    Raises:
+        UserError: If the shapes don't fit, a value isn't finite, or a factor doesn't vary.
+
+    Example:
+        >>> factors = [[0, 0], [0, 1], [1, 0], [1, 1]]
+        >>> mir(factors, factors)
+        1.0
     """
     codes, factors = _checked(codes, factors)
     information = mutual_information(codes, factors)
@@ -67,9 +92,18 @@ def mir(codes: Any, factors: Any) -> float:
 
 
 def mig(codes: Any, factors: Any, group_size: int = 1) -> float:
-    """The mutual information gap of Chen et al. (2018): 1 if each factor is told by one unit alone.
+    """Compute the mutual information gap of Chen et al. (2018).
 
-    With `group_size`, it is measured on the means of groups of consecutive units.
+    Args:
+        codes: (N, units).
+        factors: (N, 2 or more).
+        group_size: The gap is measured on the means of groups of this many consecutive units.
+
+    Returns:
+        1 if each factor is told by one unit alone.
+
+    Raises:
+        UserError: If the shapes don't fit, a value isn't finite, or a factor doesn't vary.
     """
     codes, factors = _checked(codes, factors)
     if codes.shape[1] % group_size or codes.shape[1] < 2 * group_size:
@@ -80,26 +114,59 @@ def mig(codes: Any, factors: Any, group_size: int = 1) -> float:
 
 @dataclass(frozen=True)
 class DCI:
-    """The three scores of Eastwood and Williams (2018); `informativeness` is R² on held-out samples."""
+    """The three scores of Eastwood and Williams (2018).
+
+    Attributes:
+        disentanglement: 1 if each unit matters to one factor alone.
+        completeness: 1 if each factor depends on one unit alone.
+        informativeness: The mean over the factors of the accuracy (if discrete) or R² on held-out samples.
+    """
 
     disentanglement: float
     completeness: float
     informativeness: float
 
 
-def dci(codes: Any, factors: Any, seed: int = 0) -> DCI:
-    """From the feature importances of one gradient-boosted regressor for each factor, fitted to 80% of the rows."""
+def dci(codes: Any, factors: Any, seed: int = 0, stages: int = 100) -> DCI:
+    """Score a code by the feature importances of one gradient-boosted model for each factor.
+
+    A discrete factor is classified, as in disentanglement_lib. It has at most 200 values, which occur twice or
+    more on average. Any other factor is regressed on. The models are fitted to 80% of the rows.
+
+    Args:
+        codes: (N, units).
+        factors: (N, 2 or more).
+        seed: Fixes the held-out rows and the models.
+        stages: A classifier's boosting stages; 100 are disentanglement_lib's. Fewer take larger steps, and
+            give nearly the same scores in less time.
+
+    Returns:
+        The three scores.
+
+    Raises:
+        UserError: If the shapes don't fit, a value isn't finite, or a factor doesn't vary.
+
+    Example:
+        >>> factors = np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (10, 1))
+        >>> round(dci(factors, factors).disentanglement, 2)
+        1.0
+    """
     codes, factors = _checked(codes, factors)
+    check_number("stages", stages, 20, whole=True)
     test, train = np.split(np.random.default_rng(seed).permutation(len(codes)), [len(codes) // 5])
-    models = [
-        GradientBoostingRegressor(n_estimators=40, learning_rate=0.2, random_state=seed).fit(
-            codes[train], factor[train]
-        )
-        for factor in factors.T
-    ]
+    models, fits = [], []
+    for factor in factors.T:
+        values, classes = np.unique(factor, return_inverse=True)
+        if len(values) <= min(_MOST_CLASSES, len(factor) / 2):
+            target = classes
+            model = GradientBoostingClassifier(n_estimators=stages, learning_rate=10 / stages, random_state=seed)
+        else:
+            target = factor
+            model = GradientBoostingRegressor(n_estimators=40, learning_rate=0.2, random_state=seed)
+        models.append(model.fit(codes[train], target[train]))
+        fits.append(model.score(codes[test], target[test]))
     importance = np.column_stack([model.feature_importances_ for model in models])
-    fit = np.mean([model.score(codes[test], factor[test]) for model, factor in zip(models, factors.T, strict=True)])
-    return DCI(_concentration(importance), _concentration(importance.T), float(fit))
+    return DCI(_concentration(importance), _concentration(importance.T), float(np.mean(fits)))
 
 
 def _concentration(importance: np.ndarray) -> float:
@@ -111,9 +178,16 @@ def _concentration(importance: np.ndarray) -> float:
 
 
 def traversals(model: Any, stimuli: Any, steps: int = 7, group_size: int = 1) -> np.ndarray:
-    """(groups, steps, *shape): the first stimulus decoded as one group of units moves through its range.
+    """Decode the first stimulus as one group of units at a time moves through its range.
 
-    The range is that of the codes of `stimuli`, from the 1st to the 99th percentile.
+    Args:
+        model: A model with `encode` and `decode`, or a `Prioritized` around one.
+        stimuli: Their codes give the range, from the 1st to the 99th percentile.
+        steps: The number of points in the range.
+        group_size: How many consecutive units move together.
+
+    Returns:
+        (groups, steps, *shape).
     """
     model = getattr(model, "model", model)
     codes = np.asarray(model.encode(np.asarray(stimuli, np.float32)))
