@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
+from prl_keras.analysis.reading_audit import extent_by_class, reading_findings
 from prl_keras.pipelines.sources.source import Split
 from prl_keras.pipelines.task import Task
 
@@ -20,6 +21,11 @@ _MEANINGS = {
     "intensity": ("Mean intensity", "darker inputs are easier for any learner"),
     "contrast": ("Contrast", "flatter inputs are easier for any learner"),
     "sharpness": ("Sharpness", "blur, from interpolation too, lowers any learner's error"),
+    "duration": ("Duration", "the rest is padded with silence, which is easier for any learner"),
+}
+_SHARES = {
+    "cut_off": "Level {} cuts off {:.1%} of the content, and level {} {:.1%}.",
+    "padding": "Level {} is {:.1%} padding, and level {} {:.1%}; padding is easy for any learner.",
 }
 
 
@@ -30,7 +36,8 @@ class Audit:
     Attributes:
         table: For each level, the mean `energy`, `intensity`, `contrast` (standard deviation), `sharpness`
             (the share of the variance that lies between neighbouring pixels) and `cut_off` (the share of
-            the content that is pushed out of view; NaN if the manipulation doesn't tell).
+            the content that is pushed out of view; NaN if the manipulation doesn't tell). Classes of
+            sounds also have their `duration` in seconds, and classes of padded pictures their share of `padding`.
         identical: Pairs of levels that give the same stimuli.
         leaked: Test stimuli that are also in the training split.
         findings: All that is notable, in words.
@@ -47,7 +54,22 @@ class Audit:
 
 
 def audit(task: Task, limit: int = 250) -> Audit:
-    """Compare the levels on up to `limit` test stimuli, and look through all stimuli for leaks."""
+    """Find what else differs between a task's levels, and what reading did to its stimuli.
+
+    Args:
+        task: The task.
+        limit: The most test stimuli on which the levels are compared. Leaks, blank stimuli, losses in reading,
+            durations and padding are looked for in all stimuli.
+
+    Returns:
+        The measures of each level, and all that is notable in words.
+
+    Example:
+        >>> import prl_keras as prl
+        >>> source = prl.sources.load("sample").limited(20, 20)
+        >>> audit(Task(source, prl.manipulations.Rotate([0, 360]))).findings
+        ['Levels 0 and 360 give identical stimuli.']
+    """
     split, rows = task.source.test, []
     prints = []
     for level, name in enumerate(task.levels):
@@ -61,6 +83,8 @@ def audit(task: Task, limit: int = 250) -> Audit:
         direction = np.random.default_rng(0).normal(size=shown[0][0].size) / np.sqrt(shown[0][0].size)
         prints.append(np.sort([x.reshape(len(x), -1) @ direction for x in shown], 0))
     table = pd.DataFrame(rows)
+    if task.has_categories:  # a manipulation shows the same stimuli, with the same padding, at every level
+        table = table.assign(**extent_by_class(task.source))
     identical = [
         (task.levels[a], task.levels[b])
         for a, b in itertools.combinations(range(len(task.levels)), 2)
@@ -72,7 +96,7 @@ def audit(task: Task, limit: int = 250) -> Audit:
     findings = [f"Levels {a} and {b} give identical stimuli." for a, b in identical]
     if leaked:
         findings.append(f"{leaked} of the {len(split)} test stimuli are also in the training split.")
-    return Audit(table, identical, leaked, findings + _differences(table))
+    return Audit(table, identical, leaked, findings + reading_findings(task.source) + _differences(table))
 
 
 def _measures(task: Task, x: np.ndarray) -> dict[str, float]:
@@ -94,14 +118,14 @@ def _hashes(split: Split) -> list[bytes]:
 def _differences(table: pd.DataFrame) -> list[str]:
     findings = []
     for column, (name, meaning) in _MEANINGS.items():
+        if column not in table:
+            continue
         low, high = table.loc[table[column].idxmin()], table.loc[table[column].idxmax()]
         gap = (high[column] - low[column]) / max(abs(high[column]), abs(low[column]), 1e-30)
         if gap > NOTABLE:
             findings.append(f"{name} is {gap:.0%} lower at level {low['level']} than at {high['level']}; {meaning}.")
-    if table["cut_off"].max() - table["cut_off"].min() > NOTABLE_CUT:
-        low, high = table.loc[table["cut_off"].idxmin()], table.loc[table["cut_off"].idxmax()]
-        findings.append(
-            f"Level {high['level']} cuts off {high['cut_off']:.1%} of the content, and level {low['level']} "
-            f"{low['cut_off']:.1%}."
-        )
+    for column, sentence in _SHARES.items():
+        if column in table and table[column].max() - table[column].min() > NOTABLE_CUT:
+            low, high = table.loc[table[column].idxmin()], table.loc[table[column].idxmax()]
+            findings.append(sentence.format(high["level"], high[column], low["level"], low[column]))
     return findings
