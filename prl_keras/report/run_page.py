@@ -57,6 +57,12 @@ def audit_section(result: Result) -> Section:
     )
 
 
+def reading_sections(config: Mapping[str, Any]) -> list[Section]:
+    """How a run's stimuli were read. Folders of format 1 don't say."""
+    reading = config["data"].get("reading")
+    return [Section("How the stimuli were read", reading["sentence"])] if reading else []
+
+
 def example_section(folder: Path, result: Result, scale: str, heading: str = "Stimuli and reconstructions") -> Section:
     examples = files.read_arrays(folder / "examples.npz")
     figure = caption(plots.example_figure(examples, result["levels"], result["sound"]), scale)
@@ -120,6 +126,6 @@ def write_run_page(folder: Path, config: Mapping[str, Any]) -> None:
     sections = [level_section(result, result["method"], scale), example_section(folder, result, scale)]
     if result["epochs"]:
         sections.append(_training_section(files.read_table(folder / "history.csv"), result, scale))
-    sections += [audit_section(result), settings_section(config)]
+    sections += [*reading_sections(config), audit_section(result), settings_section(config)]
     title = f"{result['task']}: {method_name(result['method'])}"
     write_page(folder / "report.html", title, scale, preference_finding(result), sections)

@@ -11,7 +11,14 @@ from prl_keras.analysis.statistics import HOLDS, Estimate, estimate, groups, pai
 from prl_keras.core import files
 from prl_keras.report import plots
 from prl_keras.report.frame import Section, seed_names, settings_section, write_page
-from prl_keras.report.run_page import Result, audit_section, data_scale, example_section, expected_name
+from prl_keras.report.run_page import (
+    Result,
+    audit_section,
+    data_scale,
+    example_section,
+    expected_name,
+    reading_sections,
+)
 from prl_keras.report.style import caption, method_name, panels, styled
 
 _SETTINGS_DRAWN = 12
@@ -181,10 +188,11 @@ def write_study_page(root: Path, config: Mapping[str, Any]) -> None:
         figures = {**_figures(rows, result, scales[-1]), **_over_time(root, rows, result, scales[-1])}
         text = f"{words * bool(name)} The table gives means over seeds, with 95% intervals."
         sections.append(Section(name or "PRL beside its controls", text, figures, _means(rows)))
-        if result["audit"] not in audited:
-            audited.append(result["audit"])
+        reading = reading_sections(files.read_json(run / "config.json"))
+        if (reading, result["audit"]) not in audited:
+            audited.append((reading, result["audit"]))
             heading = f"Stimuli, and the reconstructions of one {method_name(result['method'])} run"
-            sections += [example_section(run, result, scales[-1], heading), audit_section(result)]
+            sections += [example_section(run, result, scales[-1], heading), *reading, audit_section(result)]
 
     counts = table["status"].value_counts()
     if len(done) < len(table):

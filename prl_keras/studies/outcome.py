@@ -26,7 +26,8 @@ _EXAMPLES = 6
 
 
 def data_facts(task: Task) -> dict[str, Any]:
-    return {"name": task.source.name, "fingerprint": task.source.fingerprint}
+    source = task.source
+    return {"name": source.name, "fingerprint": source.fingerprint, "reading": source.reading.as_json()}
 
 
 def summary(tested: Preference) -> dict[str, Any]:
@@ -74,7 +75,7 @@ def measure_task(observer: Observer, task: Task, seed: int, folder: Path) -> dic
         result.update(measure_code(observer.reader, task.world, seed, folder))
 
     split = task.source.test
-    table = pd.DataFrame({"stimulus": tested.rows if split.names is None else split.names})
+    table = pd.DataFrame({"stimulus": split.identifiers})
     if split.labels is not None:
         table["label"] = np.array(task.source.classes, object)[split.labels]
     errors = pd.DataFrame(tested.errors.astype(np.float32), columns=[f"error_{level}" for level in task.levels])
@@ -105,7 +106,7 @@ def measure_code(reader: Reader, world: FactorWorld, seed: int, folder: Path) ->
             reader.model, world.generator.render(factors[:500]), 9, group_size
         )
     files.write_arrays(folder / "code.npz", arrays)
-    scores = disentanglement.dci(codes[:2000], factors[:2000], seed)
+    scores = disentanglement.dci(codes[:2000], factors[:2000], seed, stages=40)
     return {
         "mir": disentanglement.mir(codes, factors),
         "mig": disentanglement.mig(codes, factors, group_size) if codes.shape[1] > group_size else None,
