@@ -28,7 +28,10 @@ class _Stage(keras.layers.Layer):
         self.pad, self.size = tf.TensorShape(pad), tf.TensorShape(size)
         self.norm = None
         if normalized:
-            norm = keras.layers.BatchNormalization(momentum=0.9, epsilon=1e-5, dtype=self.dtype_policy)
+            on_several_devices = tf.distribute.get_strategy().num_replicas_in_sync > 1
+            norm = keras.layers.BatchNormalization(
+                momentum=0.9, epsilon=1e-5, synchronized=on_several_devices, dtype=self.dtype_policy
+            )
             self.norm = built(norm, *size, convolution.filters)
         self.built = True
 

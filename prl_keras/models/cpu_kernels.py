@@ -13,7 +13,8 @@ from typing import Any
 
 import keras
 import tensorflow as tf
-from tensorflow.compiler.tf2xla.python import xla
+
+from prl_keras.core import internals
 
 Size = tuple[int, int]
 _TAPS = [(row, column) for row in range(3) for column in range(3)]
@@ -23,16 +24,16 @@ _POSITIONS = (1, 2, 3)
 def suits(layer: keras.Layer) -> bool:
     """Whether these kernels are the faster ones here: under XLA, on one CPU device, in float32."""
     return (
-        tf.__internal__.get_enclosing_xla_context() is not None
+        internals.is_tracing_for_xla()
         and layer.compute_dtype == "float32"
         and not tf.distribute.has_strategy()
         and not tf.config.get_visible_devices("GPU")
     )
 
 
-def _kept(x: tf.Tensor) -> tf.Tensor:
+def _materialize(x: tf.Tensor) -> tf.Tensor:
     """Make XLA store `x`, where it would work out its indices again inside each of its readers."""
-    return x if tf.__internal__.get_enclosing_xla_context() is None else xla.optimization_barrier(x)[0]
+    return internals.optimization_barrier(x) if internals.is_tracing_for_xla() else x
 
 
 def swap_batch(x: tf.Tensor) -> tf.Tensor:
@@ -40,7 +41,7 @@ def swap_batch(x: tf.Tensor) -> tf.Tensor:
 
     @tf.custom_gradient
     def swap(x: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
-        return _kept(tf.transpose(x, (3, 1, 2, 0))), swap
+        return _materialize(tf.transpose(x, (3, 1, 2, 0))), swap
 
     return swap(x)
 
@@ -74,7 +75,7 @@ def _scatter(columns: tf.Tensor, pad: Size, small: Size, large: Size) -> tf.Tens
     sums = {phase: tf.add_n(taps) for phase, taps in phases.items()}
     rows = [tf.stack([sums[row, 0], sums[row, 1]], 3) for row in (0, 1)]
     whole = tf.reshape(tf.stack(rows, 2), (columns.shape[0] // 9, 2 * half[0], 2 * half[1], -1))
-    return _kept(whole[:, : large[0], : large[1]])
+    return _materialize(whole[:, : large[0], : large[1]])
 
 
 def convolve(x: tf.Tensor, kernel: tf.Tensor, pad: Size, small: Size) -> tf.Tensor:

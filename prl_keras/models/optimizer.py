@@ -6,6 +6,7 @@ import keras
 import tensorflow as tf
 
 from prl_keras.core.component import register
+from prl_keras.core.internals import adam_moments
 
 __all__ = ["CoupledAdam"]
 
@@ -24,8 +25,7 @@ class CoupledAdam(keras.optimizers.Adam):
         self.coupled_decay = coupled_decay
 
     def update_step(self, gradient: tf.Tensor, variable: keras.Variable, learning_rate: tf.Tensor) -> None:
-        index = self._get_variable_index(variable)
-        mean, square = self._momentums[index], self._velocities[index]
+        mean, square = adam_moments(self, variable)
         gradient = tf.convert_to_tensor(gradient) + self.coupled_decay * variable
         self.assign_add(mean, (gradient - mean) * (1 - self.beta_1))
         self.assign_add(square, (tf.square(gradient) - square) * (1 - self.beta_2))
