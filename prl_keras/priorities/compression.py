@@ -19,6 +19,8 @@ __all__ = ["Compression"]
 class Compression(Priority):
     """Prefer inputs that are reconstructed well for their energy. An input with no energy ranks last.
 
+    The energy is always that of the input, also where the model reconstructs a target of its own.
+
     >>> record = Record(inputs=tf.constant([[1.0, 1.0], [0.0, 0.0]]), error=tf.constant([0.5, 0.0]))
     >>> Compression()(record).numpy().tolist()
     [-0.25, -inf]

@@ -8,7 +8,7 @@ import tensorflow as tf
 from prl_keras.core.component import register
 from prl_keras.core.errors import check_number
 from prl_keras.models.contrastive import Augment, random_view
-from prl_keras.models.record import Record
+from prl_keras.models.record import MissingField, Record
 from prl_keras.priorities.base import Priority, code_shape, distances, finite_rows
 
 __all__ = ["ClusterDistance", "ViewDistance"]
@@ -29,6 +29,10 @@ class ViewDistance(Priority):
         self.augment = augment
 
     def call(self, record: Record) -> tf.Tensor:
+        if self.augment is random_view and not record.inputs.shape[1:].is_fully_defined():
+            raise MissingField(
+                "The default view needs inputs of one size. Fix the model's input shape, or pass augment."
+            )
         goal = record.rerun(self.augment(record.inputs, record.seeds)).code
         return tf.norm(record.rerun(record.inputs).code - goal, axis=1)
 

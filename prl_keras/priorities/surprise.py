@@ -8,7 +8,7 @@ from prl_keras.core import randomness
 from prl_keras.core.component import register
 from prl_keras.core.errors import check_number
 from prl_keras.core.tensors import sample_sum
-from prl_keras.models.record import Record
+from prl_keras.models.record import MissingField, Record
 from prl_keras.priorities.base import Priority
 
 __all__ = ["Saliency"]
@@ -35,8 +35,8 @@ class Saliency(Priority):
         x = record.inputs
         mask = tf.ones_like(x)
         for axis in (1, 2) if len(x.shape) == 4 else (1,):
-            size = x.shape[axis]
-            length = max(1, round(self.patch * size))
+            size = x.shape[axis] or tf.shape(x)[axis]  # a model may take images of any size
+            length = tf.maximum(1, tf.cast(tf.round(self.patch * tf.cast(size, tf.float64)), tf.int32))
             start = randomness.integers(record.seeds, f"patch {axis}") % (size - length + 1)
             offset = tf.range(size) - start[:, None]
             shape = [-1] + [size if other == axis else 1 for other in range(1, len(x.shape))]
@@ -44,6 +44,11 @@ class Saliency(Priority):
         return mask
 
     def call(self, record: Record) -> tf.Tensor:
+        if record.has("target"):
+            raise MissingField(
+                "Saliency compares a reconstruction with the stimulus, but this model names another target. Choose "
+                "another priority, such as prl.priorities.ReconstructionError()."
+            )
         x, mask = record.inputs, self.hidden(record)
         guess = record.rerun(x * (1 - mask)).reconstruction
         return sample_sum(mask * tf.square(guess - x)) / sample_sum(mask)
