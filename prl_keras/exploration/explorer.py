@@ -11,6 +11,7 @@ from prl_keras.core.errors import UserError
 from prl_keras.exploration.bandit import Boltzmann, FixedArm
 from prl_keras.exploration.rewards import Rewarder
 from prl_keras.exploration.worlds import World
+from prl_keras.models.compilation import CompiledFunction
 from prl_keras.priorities import Loss, Priority
 from prl_keras.selectors import Full
 from prl_keras.training.prioritized import Prioritized
@@ -63,7 +64,7 @@ class Explorer:
         for model in (self.model, self._learner):
             model.compile(optimizer)
             model.prepare(world.sample(0, 2, np.random.default_rng(0)))
-        self._steps = tf.function(self._train_on, jit_compile=self._learner.jit_compile, autograph=False)
+        self._steps = CompiledFunction(self._train_on, try_xla=self._learner.jit_compile)
         self.rewarder = Rewarder(self.model.reader, self.model.priority)
 
     @property

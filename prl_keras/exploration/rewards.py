@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from prl_keras.core import randomness
+from prl_keras.models.compilation import CompiledFunction
 from prl_keras.models.reader import Reader
 from prl_keras.models.record import Record
 from prl_keras.priorities import Priority, SimilarityNovelty
@@ -20,7 +21,7 @@ class Rewarder:
     def __init__(self, reader: Reader, priority: Priority) -> None:
         self.reader, self.priority = reader, priority
         self._fields = tf.function(self._forward, autograph=False, reduce_retracing=True)
-        self._pull = tf.function(self._score_and_learn, jit_compile=True, autograph=False)
+        self._pull = CompiledFunction(self._score_and_learn)
 
     def _forward(self, x: tf.Tensor, seeds: tf.Tensor) -> Fields:
         record = self.reader(x, seeds=seeds)
@@ -56,6 +57,6 @@ class Rewarder:
         if type(self.priority) is SimilarityNovelty:  # half of a pull's time would go to passing what it never reads
             fields = {name: fields[name] for name in ("code", "posterior") if name in fields}
         if self.priority.variables:
-            pull = self._pull.get_concrete_function(fields, tf.TensorSpec((), tf.int32))  # skips the dispatch
+            pull = self._pull.for_arguments(fields, tf.TensorSpec((), tf.int32))
             return lambda index: float(pull(fields, tf.constant(index)))
         return self.priority(self._record(fields)).numpy().item
