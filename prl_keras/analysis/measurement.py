@@ -8,7 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from prl_keras.core.errors import UserError
-from prl_keras.models.losses import all_layers
+from prl_keras.core.internals import allows_xla
+from prl_keras.models.compilation import CompiledFunction
 from prl_keras.models.reader import Reader
 from prl_keras.pipelines.sources.source import Split
 from prl_keras.pipelines.task import Task
@@ -21,6 +22,7 @@ class Observer:
     """A compiled pass that gives each input's `error`, and its `code` and `priority` if the model has them.
 
     For a model that doesn't reconstruct, the loss stands in for the error, and `measure` says so.
+    It is "target error" for a model that reconstructs a target of its own, and not the stimulus.
 
     Args:
         model: A `Prioritized`, or any model that it could wrap.
@@ -31,13 +33,15 @@ class Observer:
         self.reader: Reader = getattr(model, "reader", None) or Reader(model)
         self.priority = getattr(model, "priority", None) if priority is None else as_priority(priority)
         self.measure = "error"
-        jit = model.jit_compile if model.compiled else all(layer.supports_jit for layer in all_layers(model))
-        self._observe = tf.function(self._fields, jit_compile=bool(jit), autograph=False)
+        jit = model.jit_compile if model.compiled else allows_xla(model)
+        self._observe = CompiledFunction(self._fields, try_xla=bool(jit))
 
     def _fields(self, x: tf.Tensor, seeds: tf.Tensor, labels: tf.Tensor | None) -> dict[str, tf.Tensor]:
         record = self.reader(x, labels=labels, seeds=seeds)
         self.measure = "error" if record.has("error") else "loss"
         fields = {"error": getattr(record, self.measure)}
+        if record.has("target"):
+            self.measure = "target error"
         if record.has("code"):
             fields["code"] = record.code
         if self.priority is not None:
