@@ -1,118 +1,265 @@
-"""What `compile(loss=...)` and activity regularisers cost each sample; Keras only gives their batch means."""
+"""What `compile(loss=...)` costs each sample, and a batch in which the samples have weights.
 
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+The rule is Keras's loss on the winners alone: with weights of 0 and 1, a batch costs what Keras would charge for
+a batch of just the samples with weight 1, under any `reduction`, mask or `ignore_class`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import keras
 import tensorflow as tf
 
+from prl_keras.core import internals
 from prl_keras.core.errors import UserError
-from prl_keras.core.tensors import sample_mean, sample_sum
+from prl_keras.core.internals import all_layers as all_layers
+from prl_keras.core.tensors import per_sample, sample_mean, sample_sum
+
+#: Takes this device's rows, and gives those of the whole batch.
+Gather = Callable[[tf.Tensor], tf.Tensor]
+
+_CLASSIFYING = (
+    keras.losses.categorical_crossentropy,
+    keras.losses.categorical_focal_crossentropy,
+    keras.losses.categorical_hinge,
+    keras.losses.sparse_categorical_crossentropy,
+)
+# These average over the last axis, which for an output of shape (N,) is the batch.
+_ELEMENTWISE = (
+    keras.losses.binary_crossentropy,
+    keras.losses.binary_focal_crossentropy,
+    keras.losses.hinge,
+    keras.losses.huber,
+    keras.losses.LogCosh().fn,
+    keras.losses.mean_absolute_error,
+    keras.losses.mean_absolute_percentage_error,
+    keras.losses.mean_squared_error,
+    keras.losses.mean_squared_logarithmic_error,
+    keras.losses.poisson,
+    keras.losses.squared_hinge,
+)
 
 
-def compiled_loss(
-    losses: Any, loss_weights: Any, names: list[str] | None, targets: Any, outputs: Any, sample_weight: Any
-) -> tf.Tensor:
-    """(N,): the weighted sum over the model's outputs, times the user's own `sample_weight`."""
-    if isinstance(outputs, Mapping):
-        names = list(outputs)
-        outputs = list(outputs.values())
-    elif not isinstance(outputs, list | tuple):
-        outputs = [outputs]
+@dataclass(frozen=True)
+class LossTerm:
+    """One output's loss.
 
-    def of_output(value: Any, index: int, what: str) -> Any:
-        if isinstance(value, Mapping):
-            if len(outputs) == 1 and len(value) == 1:
-                return next(iter(value.values()))
-            if not names or not set(value) <= set(names):
-                raise UserError(f"The keys of {what} must name outputs ({names}). Received: {list(value)}.")
-            return value.get(names[index])
-        if isinstance(value, list | tuple):
-            if len(value) != len(outputs):
-                raise UserError(f"{what} needs {len(outputs)} entries, one for each output. Received: {len(value)}.")
-            return value[index]
-        return value
+    Attributes:
+        each: (N,), each sample's own loss.
+        batch_value: Takes the (N,) weights of the whole batch and a `Gather`. Gives the loss of the batch, and
+            what Keras logs for it, which differs only under `reduction=None`.
+        static_rows: The output's rows, if the trace knows them. Keras weights its log of the loss by them.
+        factor: Its entry in `loss_weights`.
+    """
 
-    total = 0.0
-    for index, output in enumerate(outputs):
-        loss = of_output(losses, index, "loss")
-        if loss is not None:
-            target, weight = of_output(targets, index, "y"), of_output(sample_weight, index, "sample_weight")
-            factor = of_output(loss_weights, index, "loss_weights")
-            total += (1.0 if factor is None else factor) * _one_loss(loss, target, output, weight)
-    return total
+    each: tf.Tensor
+    batch_value: Callable[[tf.Tensor, Gather], tuple[tf.Tensor, tf.Tensor]]
+    static_rows: int | None = None
+    factor: float = 1.0
 
 
-def _one_loss(loss: Any, target: Any, output: tf.Tensor, sample_weight: tf.Tensor | None) -> tf.Tensor:
-    if target is None:
-        raise UserError("compile(loss=...) needs targets, since the output is no reconstruction. Pass y to fit.")
-    mask = getattr(output, "_keras_mask", None)
-    target, output = tf.cast(target, tf.float32), tf.cast(output, tf.float32)
-    if isinstance(loss, str) and loss in ("crossentropy", "ce"):
-        raise UserError(f"Name the loss in full, such as 'categorical_crossentropy'. Received: loss={loss!r}.")
-    try:
-        loss = keras.losses.get(loss)
-    except ValueError as error:
-        raise UserError(f"Keras knows no such loss. Received: loss={loss!r}.") from error
-    if isinstance(loss, keras.losses.Loss):
-        values = loss.call(target, output)
-    else:
-        # (N,) against (N, 1) would broadcast to (N, N).
-        column = len(target.shape) == len(output.shape) - 1 and output.shape[-1] == 1
-        values = loss(target[..., None] if column else target, output)
-    if len(values.shape) == 0:
+def weighted_sum(values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    """Return Σ weight × value, to which a sample without weight adds nothing, even if its value is infinite.
+
+    Args:
+        values: (N,).
+        weights: (N,).
+
+    Example:
+        >>> float(weighted_sum(tf.constant([3.0, float("inf")]), tf.constant([2.0, 0.0])))
+        6.0
+    """
+    return tf.reduce_sum(weights * tf.where(weights == 0, 0.0, values))
+
+
+class CompiledLoss:
+    """The `loss` and `loss_weights` of `compile`, matched to a model's outputs by Keras itself.
+
+    Args:
+        loss: Anything that `keras.Model.compile` takes.
+        loss_weights: The same.
+        output_names: Those of a Functional model.
+
+    Example:
+        >>> (term,) = CompiledLoss("mae").terms(tf.zeros((2, 1)), tf.constant([[1.0], [3.0]]))
+        >>> term.each.numpy().tolist()
+        [1.0, 3.0]
+    """
+
+    def __init__(self, loss: Any, loss_weights: Any = None, output_names: list[str] | None = None) -> None:
+        self.given = loss
+        self._matcher = internals.LossMatcher(loss, loss_weights, output_names=output_names)
+
+    @property
+    def trackers(self) -> list[keras.Metric]:
+        """The mean that Keras logs for each term. There are none for a single term, or before the first batch."""
+        return list(self._matcher.trackers)
+
+    @property
+    def classifies(self) -> bool:
+        """Whether this is one loss that takes the output for scores of classes."""
+        if isinstance(self.given, str):
+            return "categorical" in self.given.lower()
+        return getattr(self.given, "fn", self.given) in _CLASSIFYING or "Categorical" in type(self.given).__name__
+
+    def terms(self, targets: Any, outputs: Any, sample_weight: Any = None) -> list[LossTerm]:
+        """Return a term for each output that has a loss.
+
+        Args:
+            targets: Keras's `y`.
+            outputs: What the model returned.
+            sample_weight: Keras's `sample_weight`.
+
+        Raises:
+            UserError: If losses, targets and outputs don't match, or a loss can't be told for each sample.
+        """
+        try:
+            matches = self._matcher.match(targets, outputs, sample_weight)
+        except (ValueError, KeyError, TypeError) as error:
+            raise UserError(
+                f"Keras can't match the loss to the targets and the outputs: {error} Give compile a loss that Keras "
+                f"knows, or one for each output, and give fit a target for each. Received: loss={self.given!r}."
+            ) from error
+        return [
+            replace(_term(match), factor=match.factor, static_rows=tf.nest.flatten(match.output)[0].shape[0])
+            for match in matches
+        ]
+
+
+def _term(match: internals.LossMatch) -> LossTerm:
+    """The steps of `keras.losses.Loss.__call__`, with the samples kept apart."""
+    loss, function = match.loss, getattr(match.loss, "fn", None)
+    has_stock_call = type(loss).__call__.__module__.startswith("keras.")
+    if not has_stock_call:
         raise UserError(
-            "The loss gives one number for the whole batch, so samples can't be weighted. Return a "
-            "per-sample loss: reduce over every axis but the first."
+            f"{type(loss).__name__} overrides __call__, which gives one number for the whole batch. Move its code "
+            "to call(y_true, y_pred), and return a value for each sample."
         )
+    target, output = (
+        tf.nest.map_structure(lambda part: keras.ops.convert_to_tensor(part, loss.dtype), parts)
+        for parts in (match.target, match.output)
+    )
+    if function in (keras.losses.dice, keras.losses.tversky) and _pools_samples(loss, output):
+        return _overlap_term(match, *internals.match_ranks(target, output))
 
-    def spread(weight: tf.Tensor) -> tf.Tensor:
-        weight = tf.cast(weight, tf.float32)
-        while len(weight.shape) > len(values.shape):
-            weight = tf.squeeze(weight, -1)
-        return weight[(..., *[None] * (len(values.shape) - len(weight.shape)))] * tf.ones_like(values)
+    is_flat = function in _ELEMENTWISE and len(output.shape) == len(target.shape) == 1
+    if is_flat:
+        each = tf.cast(loss.call(target[:, None], internals.as_column(output)), tf.float32)
+        return _pooled_term(match, each, lambda weights, gather: _ratio(gather(each), tf.ones_like(weights), weights))
 
-    values = tf.cast(values, tf.float32)
-    weighted = values if sample_weight is None else values * spread(sample_weight)
+    values = loss.call(target, output)
+    rows = tf.nest.flatten(output)[0].shape[:1]
+    if len(values.shape) == 0 or not values.shape[:1].is_compatible_with(rows):
+        raise UserError(
+            f"The loss {loss.name} gives one number for the whole batch, or mixes its samples, so they can't be "
+            "weighted. Return a per-sample loss: reduce over any axis but the first. Received: values of shape "
+            f"{tuple(values.shape)}."
+        )
+    masks = [mask for mask in (internals.mask_of(match.output), internals.mask_of(values)) if mask is not None]
+    mask = tf.cast(masks[0] & masks[-1], tf.float32) if masks else None
+    return _separable_term(tf.cast(values, tf.float32), match.sample_weight, mask, loss.reduction)
+
+
+def _separable_term(values: tf.Tensor, sample_weight: Any, mask: tf.Tensor | None, reduction: str | None) -> LossTerm:
+    """The term of a loss that is a sum or a mean of `values` (N, ...)."""
+    scale = None if sample_weight is None else _align(sample_weight, values)
+    if mask is not None:
+        mask = _align(mask, values)
+        scale = mask if scale is None else scale * mask
+    scaled = values if scale is None else values * scale
+
+    # A sample's loss is its numerator over its denominator, and a batch's mean is the ratio of their sums.
+    size = sample_sum(tf.ones_like(scaled))
     if mask is None:
-        return sample_mean(weighted)
-    return tf.math.divide_no_nan(sample_sum(weighted * spread(mask)), sample_sum(spread(mask)))
+        each = numerators = sample_mean(scaled)
+        denominators = tf.ones_like(each)
+    else:
+        numerators, denominators = sample_mean(scaled), sample_mean(mask)
+        each = tf.math.divide_no_nan(numerators, denominators)
+    if reduction == "mean_with_sample_weight" and scale is not None:
+        denominators = sample_sum(scale) / size
+    is_summed = reduction in ("sum", "none", None)
+    if is_summed:
+        each = sample_sum(scaled)
+
+    def batch_value(weights: tf.Tensor, gather: Gather) -> tuple[tf.Tensor, tf.Tensor]:
+        if not is_summed:
+            mean = _ratio(gather(numerators), gather(denominators), weights)
+            return mean, mean
+        total = weighted_sum(gather(each), _with_mean_one(weights))
+        return total, total if reduction == "sum" else _ratio(gather(each), gather(size), weights)
+
+    return LossTerm(each, batch_value)
 
 
-class _Collector:
-    """Stands in for an activity regulariser, and keeps each sample's penalty out of Keras's batch total."""
+def _pooled_term(match: internals.LossMatch, each: tf.Tensor, pool: Callable[..., tf.Tensor]) -> LossTerm:
+    """The term of a stock loss that gives Keras one number for the batch, which is `pool(weights, gather)`."""
 
-    # Under MirroredStrategy each device traces in a thread of its own, in turns.
-    current = threading.local()
+    def batch_value(weights: tf.Tensor, gather: Gather) -> tuple[tf.Tensor, tf.Tensor]:
+        pooled = pool(weights, gather)
+        if match.sample_weight is None and len(pooled.shape) == 0:
+            return pooled, pooled
+        if match.sample_weight is None:  # a value for each class, say
+            mean, is_summed = tf.reduce_mean(pooled), match.loss.reduction in ("sum", "none", None)
+            total = tf.reduce_sum(pooled) if is_summed else mean
+            return total, total if match.loss.reduction == "sum" else mean
+        # Keras multiplies the one number by each sample's weight, and reduces the products.
+        repeated = tf.reduce_mean(pooled) * tf.ones_like(each)
+        return _separable_term(repeated, match.sample_weight, None, match.loss.reduction).batch_value(weights, gather)
 
-    def __init__(self, regularizer: Any) -> None:
-        self.regularizer, self.users = regularizer, 0
-
-    def __call__(self, output: tf.Tensor) -> tf.Tensor:
-        each = tf.vectorized_map(lambda one: self.regularizer(one[None]), tf.cast(output, tf.float32))
-        self.current.penalties.append(each)
-        return tf.zeros(())
-
-
-@contextmanager
-def activity_penalties(model: keras.Model) -> Iterator[list[tf.Tensor]]:
-    """While open, the model's activity regularisers add (N,) penalties to the list, and nothing to `losses`."""
-    layers = [layer for layer in all_layers(model) if layer.activity_regularizer is not None]
-    for layer in layers:
-        if not isinstance(layer.activity_regularizer, _Collector):
-            layer.activity_regularizer = _Collector(layer.activity_regularizer)
-        layer.activity_regularizer.users += 1
-    _Collector.current.penalties = []
-    try:
-        yield _Collector.current.penalties
-    finally:
-        for layer in layers:
-            layer.activity_regularizer.users -= 1
-            if not layer.activity_regularizer.users:
-                layer.activity_regularizer = layer.activity_regularizer.regularizer
+    if internals.mask_of(match.output) is not None:
+        raise UserError(
+            f"The loss {match.loss.name} pools the samples of a batch, so Keras can't apply the output's mask to "
+            "it. Give the loss the last axis of the output, as in axis=-1, or the output a last axis of size 1."
+        )
+    return LossTerm(each, batch_value)
 
 
-def all_layers(model: keras.Layer) -> list[keras.Layer]:
-    return model._flatten_layers()
+def _pools_samples(loss: keras.losses.Loss, output: tf.Tensor) -> bool:
+    axis = getattr(loss, "axis", None)
+    return axis is None or any(one % len(output.shape) == 0 for one in tf.nest.flatten(axis))
+
+
+def _overlap_term(match: internals.LossMatch, target: tf.Tensor, output: tf.Tensor) -> LossTerm:
+    """Dice's or Tversky's loss of sums over the whole batch, to which each sample adds by its weight."""
+    loss = match.loss
+    target, output = tf.cast(target, tf.float32), tf.cast(output, tf.float32)
+    parts = (target * output, (1 - target) * output, target * (1 - output))
+
+    def from_sums(hits: tf.Tensor, false_alarms: tf.Tensor, misses: tf.Tensor) -> tf.Tensor:
+        if loss.fn is keras.losses.dice:
+            return 1 - 2 * hits / (2 * hits + false_alarms + misses + keras.config.epsilon())
+        alpha, beta = getattr(loss, "alpha", 0.5), getattr(loss, "beta", 0.5)
+        return 1 - hits / (hits + alpha * false_alarms + beta * misses + keras.config.epsilon())
+
+    def pool(weights: tf.Tensor, gather: Gather) -> tf.Tensor:
+        weights = per_sample(_with_mean_one(weights), output)
+        weighted = (weights * tf.where(weights == 0, 0.0, gather(part)) for part in parts)
+        return from_sums(*(tf.reduce_sum(part, getattr(loss, "axis", None)) for part in weighted))
+
+    return _pooled_term(match, from_sums(*map(sample_sum, parts)), pool)
+
+
+def _align(scale: Any, values: tf.Tensor) -> tf.Tensor:
+    """Weights or a mask with the rank of `values`. Their first axis is the batch."""
+    scale = tf.cast(scale, tf.float32)
+    while len(scale.shape) > len(values.shape) and scale.shape[-1] == 1:
+        scale = tf.squeeze(scale, -1)
+    missing_axes = len(values.shape) - len(scale.shape)
+    if missing_axes < 0 or len(scale.shape) == 0:
+        raise UserError(
+            f"sample_weight and masks need an entry for each sample, or for each value of the loss, whose shape is "
+            f"{tuple(values.shape)}. Received: shape {tuple(scale.shape)}."
+        )
+    return scale[(..., *[None] * missing_axes)]
+
+
+def _ratio(numerators: tf.Tensor, denominators: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    return tf.math.divide_no_nan(weighted_sum(numerators, weights), tf.reduce_sum(weights * denominators))
+
+
+def _with_mean_one(weights: tf.Tensor) -> tf.Tensor:
+    """The weights, scaled so that the winners' average 1. A selector's scale then can't change a sum."""
+    winners = tf.reduce_sum(tf.cast(weights != 0, tf.float32))
+    return weights * tf.math.divide_no_nan(winners, tf.reduce_sum(weights))

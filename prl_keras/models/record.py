@@ -1,6 +1,7 @@
 """What one forward pass tells about each sample."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import tensorflow as tf
@@ -22,6 +23,7 @@ _REMEDIES = {
     "loss": "Pass compile(loss=...) with targets to match, or return a dict whose key 'loss' has one "
     "value for each sample.",
     "targets": "Pass targets to fit.",
+    "target": "Return a dict with the keys 'reconstruction' and 'target', or read record.targets.",
     "negative_elbo": "Use prl.models.VAE or DiscreteVAE, or return a dict with the key 'negative_elbo'.",
     "posterior": "Use prl.models.DiscreteVAE, or return a dict with the key 'posterior'.",
 }
@@ -37,52 +39,88 @@ class Record:
     Attributes:
         inputs: (N, ...), the model's one input tensor. `all_inputs` is the dict or list, if it has several.
         targets: What the output is compared with.
+        target: (N, ...), what the model says that it reconstructs, if it names that in its output.
         output: What calling the model returns.
         loss: (N,), what training minimises, `penalty` included.
         penalty: (N,), the part of the loss that isn't about the output: sparsity, say.
         error: (N,), the mean squared error of the reconstruction.
-        reconstruction: (N, ...), shaped like `inputs`.
+        reconstruction: (N, ...), shaped like `target` if there is one, and otherwise like `inputs`.
         code: (N, D).
         negative_elbo: (N,), of a variational model.
         posterior: (N, latents, categories), of a discrete variational model.
         seeds: (N,) int32, for any random draw that concerns a sample.
         rerun: Gives the record of other inputs under the same network, frozen.
-        batch_losses: Terms that belong to no sample: weight regularisers and `add_loss`.
+
+    Args:
+        rerun: As above.
+        **fields: Any of the other attributes. One that is None is left out.
+
+    Example:
+        >>> record = Record(error=tf.constant([0.5, 2.0]))
+        >>> record.has("error"), record.has("code")
+        (True, False)
+        >>> record.map(lambda values: values[:1]).error.numpy().tolist()
+        [0.5]
     """
 
-    def __init__(
-        self, rerun: Callable[[Any], "Record"] | None = None, batch_losses: Sequence[tf.Tensor] = (), **fields: Any
-    ) -> None:
-        self.batch_losses = batch_losses
-        self._fields = {name: value for name, value in fields.items() if value is not None}
-        self._pending: dict[str, Callable[[], Any]] = {}
+    def __init__(self, rerun: Callable[[Any], "Record"] | None = None, **fields: Any) -> None:
+        # Each field is a function, so that one that nobody reads needn't be worked out.
+        self._fields = {name: _constant(value) for name, value in fields.items() if value is not None}
         if rerun is not None:
             self.rerun = rerun
 
     def has(self, name: str) -> bool:
-        return name in self._fields or name in self._pending
+        """Return whether the model gives the field `name`."""
+        return name in self._fields
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        if name in self._pending:
-            self._fields[name] = self._pending.pop(name)()
         if name in self._fields:
-            return self._fields[name]
+            return self._fields[name]()
         if name in _REMEDIES:
             raise MissingField(f"The model gives no per-sample {name}. {_REMEDIES[name]}")
         raise AttributeError(f"A record has no {name!r}. This one has: {', '.join(self.names())}.")
 
     def names(self) -> list[str]:
-        return sorted([*self._fields, *self._pending])
+        """Return the names of the fields that the model gives, sorted."""
+        return sorted(self._fields)
 
     def replace(self, **fields: Any) -> "Record":
-        kept = {name: getattr(self, name) for name in self.names()}
-        return Record(**{"rerun": vars(self).get("rerun"), "batch_losses": self.batch_losses, **kept, **fields})
+        """Return a copy with some fields changed.
+
+        Args:
+            **fields: The new values, `rerun` included. None removes a field.
+        """
+        changed = Record(**{"rerun": vars(self).get("rerun"), **fields})
+        changed._fields.update({name: field for name, field in self._fields.items() if name not in fields})
+        return changed
+
+    def defer(self, name: str, compute: Callable[[], Any]) -> "Record":
+        """Return a copy with a field that is worked out only if it is read, and then once.
+
+        Args:
+            name: The field's name.
+            compute: Gives its value.
+        """
+        changed = self.replace()
+        changed._fields[name] = cache(compute)
+        return changed
 
     def map(self, change: Callable[[tf.Tensor], tf.Tensor]) -> "Record":
-        """The record with `change` applied to each tensor. Fields that nobody reads cost nothing."""
+        """Return a copy with every tensor changed. Fields that nobody reads cost nothing.
+
+        Args:
+            change: Takes one tensor and gives its replacement.
+        """
+
+        def changed_field(name: str) -> Any:
+            return tf.nest.map_structure(lambda part: None if part is None else change(part), getattr(self, name))
+
         mapped = Record(vars(self).get("rerun"))
-        for name in self.names():
-            mapped._pending[name] = lambda name=name: tf.nest.map_structure(change, getattr(self, name))  # type: ignore[misc]
+        mapped._fields = {name: cache(partial(changed_field, name)) for name in self.names()}
         return mapped
+
+
+def _constant(value: Any) -> Callable[[], Any]:
+    return lambda: value

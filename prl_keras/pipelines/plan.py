@@ -2,26 +2,30 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import tensorflow as tf
 
+from prl_keras.core import internals
 from prl_keras.core.errors import UserError, check_number
 
 if TYPE_CHECKING:
     from prl_keras.pipelines.task import Task
 
 # Steps that keep every batch, in order, and read their input once in each epoch.
-_HARMLESS = {"_MapDataset", "_ParallelMapDataset", "_PrefetchDataset", "_OptionsDataset", "_AssertCardinalityDataset"}
+_HARMLESS_STEPS = {"Map", "ParallelMap", "Prefetch", "Options", "AssertCardinality"}
+# The plan of each Dataset from `task.train()`, for as long as that Dataset lives.
+_PLANS: "weakref.WeakKeyDictionary[tf.data.Dataset, Plan]" = weakref.WeakKeyDictionary()
 
 
 class Plan:
-    """What a training Dataset shows in each epoch. `Prioritized.fit` finds it, and tells it the epoch.
+    """What a training Dataset shows in each epoch. `Prioritized.fit` finds it, and has it follow the model.
 
-    Attributes:
-        position: (epoch, total epochs), while a `fit` is in charge. Otherwise each pass counts as a new epoch.
+    Outside a `fit`, each pass over the Dataset counts as a new epoch.
     """
 
     def __init__(self, task: "Task", batch_size: int, seed: int, in_step: bool, yoke: np.ndarray | None) -> None:
@@ -31,8 +35,22 @@ class Plan:
             raise UserError("A manipulation made from a plain function can't run inside the step. Leave in_step out.")
         self.task, self.batch_size, self.seed, self.in_step, self.yoke = task, batch_size, seed, in_step, yoke
         self.steps = math.ceil(len(task.source.train) / batch_size)
-        self.position: tuple[int, int] | None = None
+        self._current_epoch: Callable[[], tuple[int, int]] | None = None
         self._passes = itertools.count()
+
+    @contextmanager
+    def following(self, current_epoch: Callable[[], tuple[int, int]]) -> Iterator[None]:
+        """Within this block, each pass asks `current_epoch` for the epoch and for the total number of epochs."""
+        self._current_epoch = current_epoch
+        try:
+            yield
+        finally:
+            self._current_epoch = None
+
+    @property
+    def has_batch_without_winner(self) -> bool:
+        """Whether the run that this plan is yoked to rejected a whole batch."""
+        return self.yoke is not None and not np.asarray(self.yoke)[..., 1].any(axis=-1).all()
 
     def draws(self, epoch: int, total_epochs: int) -> dict[str, np.ndarray]:
         """Each position's stimulus (`row`), `level`, `seed` and `step` in one epoch."""
@@ -55,8 +73,9 @@ class Plan:
         return {name: values.astype(np.int32) for name, values in draws.items()}
 
     def batches(self) -> Iterator[dict[str, np.ndarray]]:
-        epoch, total = self.position or (next(self._passes), 2**20)
-        if self.position is None and epoch > 0 and self.task.schedule.changes:
+        """The draws of each step of the current epoch, with a `weight` if the plan is yoked."""
+        epoch, total = self._current_epoch() if self._current_epoch else (next(self._passes), 2**20)
+        if self._current_epoch is None and epoch > 0 and self.task.schedule.changes:
             raise UserError(
                 "This task's levels change over training, and only Prioritized.fit can tell its Dataset the "
                 "epoch. Use that, with prl.selectors.Full() for ordinary training."
@@ -70,11 +89,28 @@ class Plan:
             yield batch
 
     def dataset(self) -> tf.data.Dataset:
+        """The batches with their stimuli. `find_plan` leads from it, and from a `map` of it, back to this plan."""
         dataset = self.task.dataset(
             self.task.source.train, self.batches, self.steps, self.in_step, self.yoke is not None
         )
-        dataset.prl_plan = self
+        _PLANS[dataset] = self
         return dataset
+
+    def made(self, dataset: tf.data.Dataset) -> bool:
+        """Whether `dataset` is this plan's own, with no step after it."""
+        return _PLANS.get(dataset) is self
+
+    def columns(self) -> tf.data.Dataset:
+        """The batches without their stimuli: `level`, `seed`, `step` and any `weight`."""
+        signature = {name: tf.TensorSpec((None,), tf.int32) for name in ("level", "seed", "step")}
+        if self.yoke is not None:
+            signature["weight"] = tf.TensorSpec((None,), tf.float32)
+
+        def columns() -> Iterator[dict[str, np.ndarray]]:
+            return ({name: batch[name] for name in signature} for batch in self.batches())
+
+        dataset = tf.data.Dataset.from_generator(columns, output_signature=signature)
+        return dataset.apply(tf.data.experimental.assert_cardinality(self.steps))
 
 
 def _yoked_weights(levels: np.ndarray, tally: np.ndarray, seed: list[int]) -> np.ndarray:
@@ -89,14 +125,14 @@ def find_plan(data: Any) -> Plan | None:
     """The plan behind a Dataset. One that would repeat or skip an epoch's draws is refused."""
     if not isinstance(data, tf.data.Dataset):
         return None
-    if hasattr(data, "prl_plan"):
-        return data.prl_plan
-    plan = next(filter(None, map(find_plan, data._inputs())), None)
-    if plan is not None and type(data).__name__ not in _HARMLESS:
-        step = type(data).__name__.strip("_").removesuffix("Dataset")
+    if data in _PLANS:
+        return _PLANS[data]
+    plan = next(filter(None, map(find_plan, internals.dataset_inputs(data))), None)
+    step = internals.dataset_step(data)
+    if plan is not None and step not in _HARMLESS_STEPS:
         raise UserError(
-            f"The Dataset from task.train() went through a {step} step, so its epochs are no longer the planned "
-            "ones. Only map and prefetch may follow it. It is shuffled and batched already; for less data, use "
-            "source.limited(n_train, n_test)."
+            f"The Dataset from task.train() went through the step {step}, so its epochs are no longer the planned "
+            "ones. Only prefetch, and a map that keeps the order, may follow it. It is shuffled and batched already; "
+            "for less data, use source.limited(n_train, n_test)."
         )
     return plan

@@ -1,10 +1,8 @@
-"""Prioritized representation learning: Algorithm 1 of López et al. (2024)."""
+"""Prioritized representation learning, behind the methods of an ordinary Keras model."""
 
 import inspect
-import warnings
-import zipfile
-from dataclasses import dataclass
-from importlib import import_module
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,32 +10,26 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from prl_keras.core import randomness
+from prl_keras.core import internals
 from prl_keras.core.component import Configured, register
 from prl_keras.core.errors import UserError, check_number
-from prl_keras.models.losses import all_layers
+from prl_keras.models.losses import CompiledLoss
 from prl_keras.models.reader import Reader
-from prl_keras.models.record import Record
-from prl_keras.pipelines.plan import Plan, find_plan
+from prl_keras.pipelines.plan import find_plan
 from prl_keras.priorities import Compression, as_priority
 from prl_keras.selectors import TopK, as_selector
-from prl_keras.training import devices
-from prl_keras.training.batches import Batch, as_tensor, peek, unpack
-from prl_keras.training.epochs import EpochKeeper, Tally
+from prl_keras.training import batches, checks
 from prl_keras.training.export import export_saved_model
-
-
-@dataclass(eq=False)
-class _Binding:
-    """What the compiled step knows of the data that it was traced for."""
-
-    plan: Plan | None = None
-    tally: Tally | None = None
-    batch_size: int | None = None
+from prl_keras.training.feeding import EvaluationFeeder, Feeder, TrainingFeeder
+from prl_keras.training.fitting import start_on_data, start_on_task
+from prl_keras.training.saving import check_loadable
+from prl_keras.training.saving import load_model as load_model
+from prl_keras.training.step import PrioritizedStep, StepSettings
+from prl_keras.training.winners import Winners
 
 
 @register
-class Prioritized(Configured, keras.Model):
+class Prioritized(Configured, PrioritizedStep):
     """Trains any Keras model on what it prefers: the loss is Σ w·L / Σ w, with w = selector(priority(record)).
 
     `evaluate`, validation and metrics are not weighted. `model` stays usable alone.
@@ -50,6 +42,19 @@ class Prioritized(Configured, keras.Model):
         winners_only: Score with the network frozen, and run the training pass on the winners alone. It is
             faster, and with batch norm it is another algorithm than the paper's.
         seed: Fixes the random choices. By default it is the seed of `task.train()`, or else 0.
+        **kwargs: For `keras.Model`, such as `name`.
+
+    Raises:
+        UserError: If a part is of the wrong kind, or `winners_only` has no fixed number of winners.
+
+    Example:
+        >>> network = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, kernel_initializer="zeros")])
+        >>> model = Prioritized(network, lambda record: record.loss, TopK(k=1))
+        >>> model.compile("sgd", "mse")
+        >>> with model.record_winners() as winners:
+        ...     _ = model.fit(np.ones((3, 1)), np.array([1.0, 5.0, 2.0]), batch_size=3, verbose=0)
+        >>> winners.table().query("won")["sample"].tolist()
+        [1]
     """
 
     def __init__(
@@ -73,248 +78,212 @@ class Prioritized(Configured, keras.Model):
         if seed is not None:
             check_number("seed", seed, 0, 2**31 - 1, whole=True)
         self.winners_only, self.seed = winners_only, seed
-        self.draw_seed = self._counter("draw_seed", seed or 0)
-        self.steps_done = self._counter("steps_done")
-        self.epochs_done = self._counter("epochs_done")
-        self.total_epochs = self._counter("total_epochs")
-        self._binding = _Binding()
+        self.draw_seed = self._add_counter("draw_seed", seed or 0)
+        self.steps_done = self._add_counter("steps_done")
+        self.epochs_done = self._add_counter("epochs_done")
+        self.total_epochs = self._add_counter("total_epochs")
+        self.step_settings = StepSettings()
+        self.winners: Winners | None = None
+        self.chooses_xla = True
         self.built = model.built
 
-    def _counter(self, name: str, start: int = 0) -> keras.Variable:
+    def _add_counter(self, name: str, start: int = 0) -> keras.Variable:
         value = keras.initializers.Constant(start)
         return self.add_weight(name=name, shape=(), dtype="int64", initializer=value, trainable=False)
 
-    def call(self, inputs: Any, training: bool = False) -> Any:
-        return self.model(unpack(inputs).x if isinstance(inputs, dict) else inputs, training=training)
-
-    def compile(self, optimizer: Any = "adam", loss: Any = None, *args: Any, **kwargs: Any) -> None:
-        """As in Keras, but `jit_compile="auto"` means XLA on a CPU too. Shipped models need no `loss`."""
-        given = inspect.signature(super().compile).bind(optimizer, loss, *args, **kwargs).arguments
-        if self.distribute_strategy.num_replicas_in_sync > 1:
-            if given.get("steps_per_execution", 1) != 1 or given.get("jit_compile") is True or self.winners_only:
-                raise UserError("On several devices, leave out steps_per_execution, jit_compile and winners_only.")
-            given["jit_compile"] = False
-            for layer in all_layers(self.model):
-                if isinstance(layer, keras.layers.BatchNormalization):
-                    layer.synchronized = True
-        elif given.get("jit_compile", "auto") == "auto":
-            given["jit_compile"] = not given.get("run_eagerly") and all(x.supports_jit for x in all_layers(self))
-        super().compile(**given)
-        self.reader.loss, self.reader.loss_weights = loss, given.get("loss_weights")
-
-    def compile_from_config(self, config: dict[str, Any]) -> None:
-        # Keras restores the optimizer of a class that overrides `compile` only if it overrides this too.
-        self.compile(**keras.saving.deserialize_keras_object(config))
-        if self.built and self.optimizer is not None:
-            self.optimizer.build(self.trainable_variables)
-
-    def get_build_config(self) -> dict[str, Any]:
-        return {"built": self.built}
-
-    def build_from_config(self, config: dict[str, Any]) -> None:
-        self.built = config["built"]  # the wrapped model and the parts build themselves
-
-    def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
-        """Keras would unpack a task's batch as its own; `prepare` has done the building."""
-
-    # The step
-
-    def _record(self, batch: Batch, seeds: tf.Tensor | None = None, training: bool = False) -> Record:
-        labels = batch.columns.get("label")
-        return self.reader(*batch[:3], labels=labels, seeds=seeds, step=self.steps_done, training=training)
-
-    def _choose(self, record: Record, batch: Batch) -> tf.Tensor:
-        """The weights of the global batch."""
-        record = record.map(lambda values: devices.gather(tf.stop_gradient(values)))
-        self.priority.calibrate(record)
-        weights = self.selector(self.priority(record), self.draw_seed, self.steps_done, self._binding.batch_size)
-        if "weight" in batch.columns:
-            weights *= devices.gather(batch.columns["weight"])
-        self.priority.update(record, weights)
-        if self._binding.tally is not None and batch.columns:
-            step, level = (devices.gather(batch.columns[name]) for name in ("step", "level"))
-            self._binding.tally.add(step, level, weights)
-        return weights
-
-    def _total_loss(self, record: Record, own: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-        """This device's part of the loss, given its `own` weights and those of the global batch."""
-        # Not a plain product: a loser's infinite loss would turn the sum into NaN.
-        weighted = tf.reduce_sum(own * tf.where(own == 0, 0.0, record.loss))
-        shared = list(record.batch_losses)
-        if hasattr(self.model, "batch_loss"):
-            shared.append(self.model.batch_loss(record.map(devices.gather), weights))
-        return tf.math.divide_no_nan(weighted, tf.reduce_sum(weights)) + sum(shared) / devices.count()
-
-    def train_step(self, data: Any) -> dict[str, tf.Tensor]:
-        batch = unpack(data, self._binding.plan)
-        count, first = batch.count, devices.first_row(batch.count)
-        seeds = randomness.sample_seeds(self.draw_seed, self.steps_done, count, first)
-        if self.winners_only:
-            seen = self._record(batch, seeds)
-            weights = self._choose(seen, batch)
-            weights, winners = tf.math.top_k(weights, self.selector.winners(count, self._binding.batch_size))
-            with tf.GradientTape() as tape:
-                chosen = batch.map(lambda values: tf.gather(values, winners))
-                record = self._record(chosen, tf.gather(seeds, winners), training=True)
-                loss = self._total_loss(record, weights, weights)
-                scaled = self.optimizer.scale_loss(loss)
-        else:
-            with tf.GradientTape() as tape:
-                seen = self._record(batch, seeds, training=True)
-                with tape.stop_recording():
-                    weights = self._choose(seen, batch)
-                loss = self._total_loss(seen, weights[first : first + count], weights)
-                scaled = self.optimizer.scale_loss(loss)
-        has_winner = tf.reduce_any(weights != 0)
-        self._apply(tape.gradient(scaled, self.trainable_weights), has_winner)
-        self.steps_done.assign(self.steps_done + 1)
-        return self._log(loss, tf.where(has_winner, tf.shape(devices.gather(seeds))[0], 0), seen, batch)
-
-    def _apply(self, gradients: list[tf.Tensor], has_winner: tf.Tensor) -> None:
-        """Without a winner, momentum and decay must not move the weights either."""
-        guarded = [*self.trainable_weights, *self.optimizer.variables] if self.selector.may_reject_all else []
-        before = [tf.identity(tf.convert_to_tensor(variable)) for variable in guarded]
-        self.optimizer.apply(gradients, self.trainable_weights)
-
-        def restore(_: Any, has_winner: Any, before: list[Any]) -> None:
-            has_winner, *before = (
-                self.distribute_strategy.experimental_local_results(value)[0] for value in (has_winner, *before)
-            )
-            for variable, old in zip(guarded, before, strict=True):
-                variable.assign(tf.where(has_winner, tf.convert_to_tensor(variable), old))
-
-        if guarded:
-            tf.distribute.get_replica_context().merge_call(restore, (has_winner, before))
-
-    def test_step(self, data: Any) -> dict[str, tf.Tensor]:
-        batch = unpack(data)
-        record = self._record(batch, batch.columns.get("seed"))
-        own = tf.ones(batch.count[None])
-        weights = devices.gather(own)
-        return self._log(self._total_loss(record, own, weights), tf.shape(weights)[0], record, batch)
-
-    def _log(self, loss: tf.Tensor, samples: tf.Tensor, record: Record, batch: Batch) -> dict[str, tf.Tensor]:
-        self._loss_tracker.update_state(loss * devices.count(), sample_weight=samples)
-        targets = record.targets if record.has("targets") else None
-        return self.compute_metrics(batch.x, targets, record.output, batch.sample_weight)
-
-    # Around the step
-
-    def prepare(self, data: Any) -> None:
-        """Build everything on a batch, and say now if the model lacks what the priority or the loss needs."""
-        batch = unpack(tf.nest.map_structure(lambda v: v if v is None else as_tensor(v), data), self._binding.plan)
-        with self.distribute_strategy.scope():
-            record = self._record(batch.map(lambda values: values[:8]))
-            self.priority(record)
-            _ = record.loss
-            self.built = True
-            if self.optimizer is not None and not self.optimizer.built:
-                self.optimizer.build(self.trainable_variables)
-            if self._compile_metrics is not None and not self._compile_metrics.built:
-                self._compile_metrics.build(record.targets, record.output)
-        if self.reader.adds_losses:
-            warnings.warn(
-                "The model calls add_loss. That term is one number for the batch, so it trains on losers too. To "
-                "weight it, return it for each sample in an output dict, under the key 'loss'.",
-                stacklevel=3,
-            )
-
-    def fit(self, x: Any = None, y: Any = None, *args: Any, total_epochs: int | None = None, **kwargs: Any) -> Any:
-        """As in Keras. With `task.train()`, each epoch draws afresh, also across fits and after loading.
-
-        Args:
-            total_epochs: The epochs of all fits together, if this one is to be continued. It places the
-                stages of a task's schedule, and is stored with the model.
-        """
-        if not self.compiled:
-            raise UserError("Call compile() before fit().")
-        given = inspect.signature(super().fit).bind(x, y, *args, **kwargs).arguments
-        plan = find_plan(x)
-        if isinstance(x, tf.data.Dataset):
-            given.setdefault("shuffle", False)  # Keras warns about its own default
-        try:
-            if plan is not None:
-                self._place(plan, total_epochs, given)
-            first, given["x"], batch_size = peek(x, y, given.get("sample_weight"), given.get("batch_size"))
-            self._bind(plan, batch_size if plan is None else plan.batch_size)
-            self.prepare(first)
-            if plan is not None and self._binding.tally is not None:
-                given["callbacks"] = [
-                    EpochKeeper(plan, self._binding.tally),
-                    *tf.nest.flatten(given.get("callbacks") or []),
-                ]
-            return super().fit(**given)
-        finally:
-            self._initial_epoch = None  # BackupAndRestore leaves its epoch behind for the next fit
-            if plan is not None:
-                plan.position = None
-
-    def _place(self, plan: Plan, total_epochs: int | None, given: dict[str, Any]) -> None:
-        """Fix where this fit stands in the plan."""
-        if given.get("steps_per_epoch") not in (None, plan.steps):
-            raise UserError("An epoch of task.train() is the whole Dataset. Leave steps_per_epoch out.")
-        if given.get("class_weight") is not None:
-            raise UserError("class_weight needs (x, y) data. Map task.train() to (batch, y, sample_weight).")
-        done, stored = int(self.epochs_done.numpy()), int(self.total_epochs.numpy())
-        initial = given.get("initial_epoch", 0)
-        if initial and initial != done and plan.task.schedule.changes:
-            raise UserError(
-                f"The model has trained for {done} epochs of its schedule. Received: initial_epoch={initial}."
-            )
-        # A schedule starts with the first fit that has one, whatever the model learnt before.
-        self.epochs_done.assign(done := 0 if plan.task.schedule.changes and not stored else max(done, initial))
-        if total_epochs is not None:
-            check_number("total_epochs", total_epochs, 1, whole=True)
-        if plan.task.schedule.changes and stored and done and total_epochs not in (None, stored):
-            raise UserError(
-                f"This model's schedule is laid out over {stored} epochs. Received: total_epochs={total_epochs}."
-            )
-        total = total_epochs or (stored if done and stored else done + given.get("epochs", 1) - initial)
-        if plan.task.schedule.changes:
-            plan.task.schedule.boundaries(total * plan.steps)
-            self.total_epochs.assign(total)
-        if self.seed is None:
-            self.draw_seed.assign(plan.seed)
-        plan.position = (done, total)
-
-    def _bind(self, plan: Plan | None, batch_size: int) -> None:
-        self.selector.check(batch_size)
-        bound = self._binding
-        if (plan and plan.task, batch_size) != (bound.plan and bound.plan.task, bound.batch_size):
-            with self.distribute_strategy.scope():
-                self._binding = _Binding(plan, None if plan is None else Tally(plan), batch_size)
-            self.train_function = None
+    @property
+    def output_names(self) -> list[str] | None:
+        """Those of the wrapped model, by which Keras matches and names metrics."""
+        return getattr(self.model, "output_names", None)
 
     @property
     def tally(self) -> np.ndarray | None:
         """(steps, levels, 3) for the last epoch of a task: samples shown, winners, and share of the weight."""
-        return None if self._binding.tally is None else self._binding.tally.counts.numpy()
+        return None if self.step_settings.tally is None else self.step_settings.tally.counts.numpy()
+
+    def call(self, inputs: Any, training: bool = False) -> Any:
+        """Return the wrapped model's output for `inputs`, which may be a task's batch."""
+        return self.model(batches.unpack(inputs).x if isinstance(inputs, dict) else inputs, training=training)
+
+    def compile(self, optimizer: Any = "adam", loss: Any = None, *args: Any, **kwargs: Any) -> None:
+        """Configure training as in Keras, but `jit_compile="auto"` means XLA wherever it compiles, on a CPU too.
+
+        Args:
+            optimizer: As in Keras.
+            loss: As in Keras. Shipped models need none.
+            *args: As in Keras.
+            **kwargs: As in Keras.
+
+        Raises:
+            UserError: If a setting can't be used on several devices.
+        """
+        given = inspect.signature(super().compile).bind(optimizer, loss, *args, **kwargs).arguments
+        self.chooses_xla = given.get("jit_compile", "auto") == "auto"
+        if self.distribute_strategy.num_replicas_in_sync > 1:
+            if given.get("steps_per_execution", 1) != 1 or given.get("jit_compile") is True or self.winners_only:
+                raise UserError("On several devices, leave out steps_per_execution, jit_compile and winners_only.")
+            given["jit_compile"] = False
+        elif self.chooses_xla:
+            given["jit_compile"] = not given.get("run_eagerly") and internals.allows_xla(self)
+        super().compile(**given)
+        self.reader.loss = None if loss is None else CompiledLoss(loss, given.get("loss_weights"), self.output_names)
+        self.reader.may_reconstruct = True
+
+    def prepare(self, data: Any, training: bool = True) -> None:
+        """Build everything on a batch, and change nothing. `fit`, `evaluate` and `train_on_batch` call this.
+
+        Args:
+            data: One batch: x, (x, y) or (x, y, sample_weight).
+            training: With False, only what `evaluate` needs is built and checked.
+
+        Raises:
+            UserError: If the model lacks what the priority or the loss needs, or can't be trained as in Keras.
+        """
+        checks.check_overrides(self)
+        checks.rehearse(self, batches.as_tensors(data), training)
+        self.built = True
+        if training and self.compiled and self.optimizer is not None and not self.optimizer.built:
+            with self.distribute_strategy.scope():
+                self.optimizer.build(self.trainable_variables)
+
+    def fit(self, x: Any = None, y: Any = None, *args: Any, total_epochs: int | None = None, **kwargs: Any) -> Any:
+        """Train as in Keras. With `task.train()`, each epoch draws afresh, also across fits and after loading.
+
+        Args:
+            x: As in Keras, or `task.train()`.
+            y: As in Keras. A model that reconstructs needs none.
+            *args: As in Keras.
+            total_epochs: The epochs of all fits together, if this one is to be continued. It places the
+                stages of a task's schedule, and is stored with the model.
+            **kwargs: As in Keras.
+
+        Returns:
+            Keras's `History`.
+
+        Raises:
+            UserError: Before any weight changes, if the model, its parts and the data don't suit each other.
+        """
+        if not self.compiled:
+            raise UserError("Call compile() before fit().")
+        given = inspect.signature(super().fit).bind(x, y, *args, **kwargs).arguments
+        if isinstance(x, tf.data.Dataset):
+            given.setdefault("shuffle", False)  # Keras warns about its own default
+            if x.cardinality() == 0:
+                raise UserError("The data is empty.")
+        plan = find_plan(x)
+        with ExitStack() as during_fit:
+            if plan is None:
+                callbacks = start_on_data(self, given)
+            else:
+                callbacks = start_on_task(self, plan, total_epochs, given)
+                during_fit.enter_context(plan.following(callbacks[0].current_epoch))
+            if callbacks:
+                given["callbacks"] = [*callbacks, *tf.nest.flatten(given.get("callbacks") or [])]
+            self.make_train_function()
+            self.train_function.begin_fit()
+            during_fit.callback(self.train_function.end_fit)
+            during_fit.callback(self.forget_restored_epoch)
+            return super().fit(**given)
+
+    @contextmanager
+    def record_winners(self) -> Iterator[Winners]:
+        """Note which samples win in every `fit` and `train_on_batch` within this block, on any data.
+
+        Yields:
+            The notes. Their `table()` has a row for each sample of each step.
+        """
+        self.winners = Winners()
+        try:
+            yield self.winners
+        finally:
+            self.winners = None
+
+    def make_train_function(self, force: bool = False) -> None:
+        """Make `train_function`, if there is none or `force` is set."""
+        self._install("train_function", TrainingFeeder, super().make_train_function, force)
+
+    def make_test_function(self, force: bool = False) -> None:
+        """Make `test_function`, if there is none or `force` is set."""
+        self._install("test_function", EvaluationFeeder, super().make_test_function, force)
+
+    def make_predict_function(self, force: bool = False) -> None:
+        """Make `predict_function`, if there is none or `force` is set."""
+        self._install("predict_function", Feeder, super().make_predict_function, force)
+
+    def _install(self, name: str, kind: type[Feeder], make: Callable[..., Any], force: bool) -> None:
+        """Put a feeder in the attribute `name`, where Keras's `make` would put its own function."""
+
+        def make_function() -> Any:
+            make(force=True)
+            function = getattr(self, name)
+            setattr(self, name, feeder)
+            return function
+
+        if force or getattr(self, name) is None:
+            feeder = kind(self, make_function)
+            setattr(self, name, feeder)
+
+    # Saving and loading
+
+    def get_compile_config(self) -> dict[str, Any]:
+        """Return the arguments of `compile`. Whether XLA compiles the step is found out anew after loading."""
+        config = super().get_compile_config()
+        return {**config, "jit_compile": "auto"} if config and self.chooses_xla else config
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        """Compile with a saved `config`. Keras leaves that to a class that overrides `compile`."""
+        may_reconstruct = self.reader.may_reconstruct
+        self.compile(**keras.saving.deserialize_keras_object(config))
+        self.reader.may_reconstruct = may_reconstruct
+        if self.built and self.optimizer is not None:
+            self.optimizer.build(self.trainable_variables)
+
+    def get_build_config(self) -> dict[str, Any]:
+        """Return what the model has learnt about itself from its data."""
+        return {"built": self.built, "may_reconstruct": self.reader.may_reconstruct}
+
+    def build_from_config(self, config: dict[str, Any]) -> None:
+        """Restore a saved `config`. The wrapped model and the parts build themselves."""
+        self.built = config["built"]
+        self.reader.may_reconstruct = config.get("may_reconstruct", True)
 
     def check_savable(self) -> None:
-        """Refuse a model that holds an unregistered function or class."""
-        self.get_config()
+        """Refuse a model whose file couldn't be loaded again.
+
+        Raises:
+            UserError: If it holds a Python lambda, or an unregistered part or function.
+        """
+        check_loadable([self.get_config(), self.get_compile_config()])
 
     def save(self, filepath: str | Path, *args: Any, **kwargs: Any) -> None:
+        """Write a `.keras` file as in Keras, after `check_savable`."""
         self.check_savable()  # before Keras empties the file
         super().save(filepath, *args, **kwargs)
+
+    def load_weights(self, filepath: str | Path, *args: Any, **kwargs: Any) -> None:
+        """Load weights as in Keras, and with them the state of the priority and of the selector.
+
+        Raises:
+            UserError: If the priority's state can't be made, since the model's inputs are unknown.
+        """
+        checks.build_priority(self)
+        super().load_weights(filepath, *args, **kwargs)
 
     def export(self, filepath: str | Path, format: str = "tf_saved_model", **kwargs: Any) -> None:
         """Write a SavedModel that TensorFlow alone can load. Other formats export the wrapped model.
 
         Its endpoints are `encode`, `reconstruct`, `priority` and `decode`, as far as the model can give
-        them; a model without a reconstruction has `serve` for its output.
+        them. A model of your own also has `serve`, for its whole output.
+
+        Args:
+            filepath: The folder.
+            format: As in Keras.
+            **kwargs: As in Keras, such as `input_signature`.
+
+        Raises:
+            UserError: If the folder holds something else, or the model's inputs are unknown.
         """
         if format != "tf_saved_model":
             self.model.export(filepath, format, **kwargs)
         else:
             export_saved_model(self.reader, self.priority, Path(filepath), kwargs.get("input_signature"))
-
-
-def load_model(path: str | Path, **kwargs: Any) -> keras.Model:
-    """Load a `.keras` file, with this package's classes known to Keras. Code in the file is never run."""
-    import_module("prl_keras.pipelines.manipulations")
-    if Path(path).suffix != ".keras":
-        raise UserError(f"load_model reads .keras files; tf.saved_model.load reads a SavedModel. Received: {path}.")
-    if Path(path).is_file() and not zipfile.is_zipfile(path):
-        raise UserError(f"{path} is damaged: it is not a whole .keras file.")
-    return keras.saving.load_model(path, **kwargs)

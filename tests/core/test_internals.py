@@ -1,14 +1,25 @@
 """If one of these fails, TensorFlow or Keras has changed something private: mend `core/internals.py`."""
 
+import re
+
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from helpers import ROOT
 from keras import layers
 
 from prl_keras.core import internals
 
 X = tf.constant([[1.0, 0.0], [0.0, 0.0]])
+
+
+def test_no_other_file_uses_a_private_name_of_the_libraries():
+    private = re.compile(r"keras\.src|__internal__|tensorflow\.(python|compiler)|\b_keras_|(?<!self)\._[a-z]")
+    package = ROOT / "prl_keras"
+    files = [*package.glob("training/*.py"), *package.glob("models/*.py"), package / "pipelines" / "plan.py"]
+    found = [line.strip() for file in files for line in file.read_text("utf-8").splitlines() if private.search(line)]
+    assert [line for line in found if "._fields" not in line] == []  # a record's own
 
 
 @pytest.mark.parametrize("xla", [False, True])

@@ -12,6 +12,7 @@ from scipy import ndimage
 
 import prl_keras as prl
 from prl_keras import manipulations as m
+from prl_keras.pipelines.plan import find_plan
 
 TIME = np.arange(2400) / 12000
 WAVES = np.stack([np.sin(2 * np.pi * hertz * TIME) for hertz in (400, 500, 600, 700)]).astype("f")
@@ -127,7 +128,7 @@ def test_a_plain_function_is_a_manipulation(function):
 def test_the_spectrogram_equals_librosas_whether_cached_or_not():
     task = prl.tasks.itd(prl.sources.sample_vowels().limited(8, 2))
     batch = next(iter(task.train(8)))
-    waves = task.source.train.take(task.train(8).prl_plan.draws(0, 1)["row"])
+    waves = task.source.train.take(find_plan(task.train(8)).draws(0, 1)["row"])
     for wave, shown, level, seed in zip(waves, batch["stimuli"], batch["level"], batch["seed"], strict=True):
         ears = np.stack([np.pad(wave, (12 * int(task.levels[level]), 0))[:12000], wave])
         mel = librosa.feature.melspectrogram(y=ears, sr=12000, n_fft=1024, hop_length=430, n_mels=28)

@@ -47,7 +47,7 @@ def listed():
     inputs = [keras.Input((4,)), keras.Input((4,))]
     encoder = keras.Sequential([keras.Input((4,)), layers.Dense(3)], name="code")
     code = encoder(layers.Add()(inputs))
-    return keras.Model(inputs, [layers.Dense(1)(code), layers.Dense(2)(code)])
+    return keras.Model(inputs, [layers.Dense(1, name="one")(code), layers.Dense(2, name="two")(code)])
 
 
 CASES = {
@@ -101,18 +101,6 @@ def test_an_activity_regulariser_does_not_train_on_losers():
         return inner
 
     same_weights(after(X), after(np.concatenate([X[:3], 50 * X[3:]])))
-
-
-def test_add_loss_applies_with_a_warning():
-    class Costly(layers.Layer):
-        def call(self, x):
-            self.add_loss(7.0 + 0 * tf.reduce_sum(x))
-            return x
-
-    model = prl.Prioritized(keras.Sequential([keras.Input((4,)), layers.Dense(4), Costly()]), selector=Full())
-    model.compile(loss=lambda y, output: 0 * output)
-    with pytest.warns(UserWarning, match="trains on losers too"):
-        assert model.fit(X, verbose=0).history["loss"] == [7]
 
 
 def test_masked_steps_cost_nothing():

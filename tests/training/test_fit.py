@@ -9,6 +9,7 @@ import tensorflow as tf
 from helpers import images, linear, python, same_weights, tiny_task
 
 import prl_keras as prl
+from prl_keras.pipelines.plan import find_plan
 
 
 def onset():
@@ -31,7 +32,7 @@ def test_each_epoch_draws_afresh_also_across_fits(derive):
     for _ in range(2):
         history = model.fit(derive(data), epochs=2, callbacks=[seen], verbose=0).history
     for epoch, shown in enumerate(seen.shown):
-        draws = data.prl_plan.draws(epoch, 4)
+        draws = find_plan(data).draws(epoch, 4)
         assert shown.tolist() == [
             np.bincount(draws["level"][draws["step"] == s], minlength=3).tolist() for s in range(3)
         ]
