@@ -27,7 +27,8 @@ _EXAMPLES = 6
 
 def data_facts(task: Task) -> dict[str, Any]:
     source = task.source
-    return {"name": source.name, "fingerprint": source.fingerprint, "reading": source.reading.as_json()}
+    reading = source.reading.as_json()
+    return {"name": source.name, "fingerprint": source.fingerprint, "reading": reading, "version": source.version}
 
 
 def summary(tested: Preference) -> dict[str, Any]:
