@@ -16,6 +16,7 @@ __all__ = ["Audit", "audit"]
 
 NOTABLE = 0.05
 NOTABLE_CUT = 0.01
+MOSTLY_CUT = 2 / 3  # a round aperture takes less than this of a square, and more of a wide picture
 _MEANINGS = {
     "energy": ("Energy", "the compression priority divides by it"),
     "intensity": ("Mean intensity", "darker inputs are easier for any learner"),
@@ -128,4 +129,6 @@ def _differences(table: pd.DataFrame) -> list[str]:
         if column in table and table[column].max() - table[column].min() > NOTABLE_CUT:
             low, high = table.loc[table[column].idxmin()], table.loc[table[column].idxmax()]
             findings.append(sentence.format(high["level"], high[column], low["level"], low[column]))
+    if table["cut_off"].min() > MOSTLY_CUT:
+        findings.append(f"Every level cuts off {table['cut_off'].min():.0%} of the content or more.")
     return findings

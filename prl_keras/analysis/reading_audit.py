@@ -6,16 +6,16 @@ from prl_keras.core.errors import listed
 from prl_keras.pipelines.sources.picture_reading import PictureReading
 from prl_keras.pipelines.sources.source import Source, Split
 
-#: For each field of the notes: the share that is worth a finding, what removed it, and the remedy.
+#: For each field of the notes: the share that is worth a finding, what removed it, and the setting that decides.
 _PICTURE_LOSSES = {
-    "cut": (0.01, "Cropping", "crop = false keeps pictures whole"),
-    "mixed": (0.01, "Turning grey", "colour = true keeps their colour"),
+    "cut": (0.01, "Cropping", "crop"),
+    "mixed": (0.01, "Turning grey", "colour"),
 }
 _SOUND_LOSSES = {
-    "cut": (0.01, "Cutting", "more seconds would keep it"),
-    "mixed": (0.01, "Mixing to mono", "mono = false keeps the channels"),
+    "cut": (0.01, "Cutting", "seconds"),
+    "mixed": (0.01, "Mixing to mono", "mono"),
     # Nearly every recording has a little above any rate, and losing that is only a loss of resolution.
-    "filtered": (0.1, "Resampling", "a higher rate would keep it"),
+    "filtered": (0.1, "Resampling", "rate"),
 }
 _NAMES_SHOWN = 5
 
@@ -42,12 +42,12 @@ def reading_findings(source: Source) -> list[str]:
         return findings
 
     notes = np.concatenate([source.train.notes, source.test.notes])
-    for field, (notable, cause, remedy) in (_SOUND_LOSSES if source.rate else _PICTURE_LOSSES).items():
+    for field, (notable, cause, setting) in (_SOUND_LOSSES if source.rate else _PICTURE_LOSSES).items():
         worst_first = np.argsort(-notes[field], kind="stable")[: np.count_nonzero(notes[field] > notable)]
         if len(worst_first):
             findings.append(
                 f"{cause} removed up to {notes[field].max():.0%} of the content of {len(worst_first):,} of the "
-                f"{total:,} stimuli ({listed(names[worst_first], _NAMES_SHOWN)}); {remedy}."
+                f"{total:,} stimuli ({listed(names[worst_first], _NAMES_SHOWN)}); see the source's setting {setting}."
             )
     if notes["more_frames"].any():
         files = listed(names[notes["more_frames"]], _NAMES_SHOWN)

@@ -67,8 +67,8 @@ class Spectrogram:
         if frames > 512:
             longest = math.floor(511 * self.hop / rate * 100) / 100
             raise UserError(
-                f"The spectrogram would have {frames} frames, and the limit is 512. Raise its hop, or cut the "
-                f"recordings with the source's setting seconds={longest:g} or less."
+                f"The spectrogram would have {frames} frames, and the limit is 512. Raise its hop, or use shorter "
+                f"sounds: the source's setting seconds={longest:g} cuts files to the most that fits."
             )
         ears = original[:, None] if len(original.shape) == 2 else tf.transpose(original, (0, 2, 1))
         peak = tf.reduce_max(self.power(ears, rate), (1, 2, 3), keepdims=True)
