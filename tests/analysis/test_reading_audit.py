@@ -56,6 +56,11 @@ def test_classes_that_differ_in_padding_or_duration_are_named(tmp_path):
     assert audit.table["duration"].tolist() == [0.5, 0.125] and "Duration is 75% lower at level short" in str(audit)
 
 
+def test_an_aperture_that_hides_most_of_a_wide_picture_is_named():
+    task = prl.Task(prl.sources.arrays(RNG.random((5, 9, 28))), prl.manipulations.Rotate([0, 90]))
+    assert "Every level cuts off" in str(prl.analysis.audit(task))
+
+
 @pytest.mark.usefixtures("in_this_process")
 def test_a_study_says_how_it_read_and_numbers_an_arrays_stimuli_by_their_rows(tmp_path):
     stimuli = RNG.random((30, 6, 8))
@@ -66,7 +71,8 @@ def test_a_study_says_how_it_read_and_numbers_an_arrays_stimuli_by_their_rows(tm
     run = next((tmp_path / "study" / "runs").glob("untrained*"))
     table = files.read_table(run / "stimuli.csv")
     assert len(table) == 6 and list(table["stimulus"] // 3) == list(table["label"])
-    assert files.read_json(run / "config.json")["data"]["reading"]["width"] == 8
+    data = files.read_json(run / "config.json")["data"]
+    assert (data["reading"]["width"], data["version"]) == (8, 1)
     for folder in (run, tmp_path / "study"):
         page = (folder / "report.html").read_text(encoding="utf-8")
         assert "8 pixels wide and 6 high" in page and "learner: row 17." in page
