@@ -7,11 +7,12 @@ library that changes one fails there, and not as a wrong number elsewhere.
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
-from keras.src.backend.common import get_keras_mask
+from keras.src.backend.common.masking import get_keras_mask
 from keras.src.losses.loss import squeeze_or_expand_to_same_rank
 from keras.src.trainers.compile_utils import CompileLoss
 from keras.src.trainers.trainer import model_supports_jit
@@ -159,22 +160,22 @@ class LossMatcher(CompileLoss):
     trackers: Sequence[keras.Metric] = ()
 
     def build(self, y_true: Any, y_pred: Any) -> None:
-        """Resolve the losses, and take their trackers out of Keras's hands."""
+        """Resolve the losses. Then have Keras note each call where it would make it, and update no tracker."""
         super().build(y_true, y_pred)
+        self._flat_losses: list[Any] = [entry._replace(loss=partial(self._note, entry)) for entry in self._flat_losses]
         self.trackers = list(self._metrics)
         self._metrics[:] = [None] * len(self.trackers)
 
-    def _call_loss(self, loss_fn: Any, y_t: Any, y_p: Any, sample_weight: Any, loss_name: str) -> float:
-        self._calls.append((loss_fn, y_t, y_p, sample_weight))
+    def _note(self, entry: Any, target: Any, output: Any, sample_weight: Any) -> float:
+        factor = 1.0 if entry.loss_weights is None else entry.loss_weights
+        self._matches.append(LossMatch(entry.loss, target, output, sample_weight, factor))
         return 0.0
 
     def match(self, targets: Any, outputs: Any, sample_weight: Any) -> list[LossMatch]:
         """Return an entry for each loss, in the order of `trackers`."""
-        self._calls: list[tuple[Any, Any, Any, Any]] = []
+        self._matches: list[LossMatch] = []
         self(targets, outputs, sample_weight)
-        calls, self._calls = self._calls, []
-        factors = [1.0 if entry.loss_weights is None else entry.loss_weights for entry in self._flat_losses]
-        return [LossMatch(*call, factor) for call, factor in zip(calls, factors, strict=False)]
+        return self._matches
 
 
 # tf.data
