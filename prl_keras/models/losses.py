@@ -25,12 +25,13 @@ _CLASSIFYING = (
     keras.losses.categorical_hinge,
     keras.losses.sparse_categorical_crossentropy,
 )
-# These average over the last axis, which for an output of shape (N,) is the batch.
+# These reduce the last axis, which for an output of shape (N,) is the batch.
 _ELEMENTWISE = (
     keras.losses.binary_crossentropy,
     keras.losses.binary_focal_crossentropy,
     keras.losses.hinge,
     keras.losses.huber,
+    keras.losses.kl_divergence,
     keras.losses.LogCosh().fn,
     keras.losses.mean_absolute_error,
     keras.losses.mean_absolute_percentage_error,
@@ -121,6 +122,11 @@ class CompiledLoss:
                 f"Keras can't match the loss to the targets and the outputs: {error} Give compile a loss that Keras "
                 f"knows, or one for each output, and give fit a target for each. Received: loss={self.given!r}."
             ) from error
+        if len(matches) > 1 and not tf.nest.is_nested(outputs):
+            raise UserError(
+                "One output takes one loss; Keras would drop all but the first. Write a function that adds them. "
+                f"Received: loss={self.given!r}."
+            )
         return [
             replace(_term(match), factor=match.factor, static_rows=tf.nest.flatten(match.output)[0].shape[0])
             for match in matches
@@ -143,10 +149,8 @@ def _term(match: internals.LossMatch) -> LossTerm:
     if function in (keras.losses.dice, keras.losses.tversky) and _pools_samples(loss, output):
         return _overlap_term(match, *internals.match_ranks(target, output))
 
-    is_flat = function in _ELEMENTWISE and len(output.shape) == len(target.shape) == 1
-    if is_flat:
-        each = tf.cast(loss.call(target[:, None], internals.as_column(output)), tf.float32)
-        return _pooled_term(match, each, lambda weights, gather: _ratio(gather(each), tf.ones_like(weights), weights))
+    if function in _ELEMENTWISE and len(output.shape) == len(target.shape) == 1:
+        return _flat_term(match, target, output)
 
     values = loss.call(target, output)
     rows = tf.nest.flatten(output)[0].shape[:1]
@@ -204,16 +208,28 @@ def _pooled_term(match: internals.LossMatch, each: tf.Tensor, pool: Callable[...
             mean, is_summed = tf.reduce_mean(pooled), match.loss.reduction in ("sum", "none", None)
             total = tf.reduce_sum(pooled) if is_summed else mean
             return total, total if match.loss.reduction == "sum" else mean
-        # Keras multiplies the one number by each sample's weight, and reduces the products.
-        repeated = tf.reduce_mean(pooled) * tf.ones_like(each)
+        # Keras multiplies the pooled loss by each sample's weight, and reduces the products.
+        repeated = tf.ones_like(each)[:, None] * tf.reshape(pooled, (1, -1))
         return _separable_term(repeated, match.sample_weight, None, match.loss.reduction).batch_value(weights, gather)
 
     if internals.mask_of(match.output) is not None:
         raise UserError(
             f"The loss {match.loss.name} pools the samples of a batch, so Keras can't apply the output's mask to "
-            "it. Give the loss the last axis of the output, as in axis=-1, or the output a last axis of size 1."
+            "it. Pass axis=-1 to the loss, or give an output of shape (N,) the shape (N, 1)."
         )
     return LossTerm(each, batch_value)
+
+
+def _flat_term(match: internals.LossMatch, target: tf.Tensor, output: tf.Tensor) -> LossTerm:
+    """The term of an output of shape (N,), over whose samples the loss itself takes the mean or the sum."""
+    each = tf.cast(match.loss.call(target[:, None], internals.as_column(output)), tf.float32)
+
+    def pool(weights: tf.Tensor, gather: Gather) -> tf.Tensor:
+        if match.loss.fn is keras.losses.kl_divergence:
+            return weighted_sum(gather(each), _with_mean_one(weights))
+        return _ratio(gather(each), tf.ones_like(weights), weights)
+
+    return _pooled_term(match, each, pool)
 
 
 def _pools_samples(loss: keras.losses.Loss, output: tf.Tensor) -> bool:

@@ -121,6 +121,8 @@ class Reader:
             record = self.model.record(x, seeds, step, training)
         added_losses, weight_losses = self._layer_losses()
 
+        if not tf.nest.is_nested(record.output) and _are_labels(y, inputs[0]):
+            record = record.replace(reconstruction=None, error=None)
         record, goal = _with_error(record, y, only_input)
         if y is None:
             y = labels if goal is None else goal
@@ -205,6 +207,11 @@ class Reader:
             return labels if y is goal and labels is not None and not _alike(part, goal) else y
 
         return keras.tree.map_structure(target_of, output), output
+
+
+def _are_labels(y: Any, x: tf.Tensor) -> bool:
+    """Whole numbers or truth values can't stand for an input of fractions, whatever their shape."""
+    return hasattr(y, "dtype") and tf.as_dtype(x.dtype).is_floating and not tf.as_dtype(y.dtype).is_floating
 
 
 def _with_error(record: Record, y: Any, only_input: tf.Tensor | None) -> tuple[Record, tf.Tensor | None]:

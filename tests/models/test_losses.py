@@ -37,6 +37,7 @@ ELEMENTWISE = [
     losses.Hinge,
     losses.SquaredHinge,
     losses.Poisson,
+    losses.KLDivergence,
     losses.BinaryCrossentropy,
     losses.BinaryFocalCrossentropy,
 ]
@@ -48,7 +49,6 @@ CASES = [
     (losses.MeanSquaredError, {}, chances(4, 2), (4, 2), (4,)),
     (losses.MeanSquaredError, {}, chances(4, 2), (4, 2), (1,)),
     (losses.BinaryCrossentropy, {"from_logits": True, "label_smoothing": 0.2}, chances(3), (3,), ()),
-    (losses.KLDivergence, {}, chances(3), (3,), ()),
     (losses.CosineSimilarity, {"axis": 1}, chances(4, 3), (4, 3), (3,)),
     (losses.CategoricalHinge, {}, one_hot(), (3,), ()),
     (losses.CategoricalCrossentropy, {"label_smoothing": 0.1}, one_hot(4), (4, 3), (4,)),
@@ -128,6 +128,7 @@ class Whole(losses.Loss):
         (lambda target, output: tf.reduce_mean(output), "one number for the whole batch"),
         (losses.CosineSimilarity(axis=0), "mixes its samples"),
         (Whole(), "overrides __call__"),
+        (["mse", "mae"], "One output takes one loss"),
         ("msse", "a loss that Keras knows"),
     ],
 )
