@@ -9,6 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from prl_keras.core.errors import UserError
 from prl_keras.models.compilation import XLA_FAILURES
 from prl_keras.training.batches import as_tensors, count_samples, has_columns
 from prl_keras.training.step import SCORES, WEIGHTS, StepSettings
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Feeder:
-    """Stands in for Keras's `test_function` or `predict_function`, and gives up XLA if it can't compile the step.
+    """Stands in for Keras's `predict_function`, and gives up XLA if it can't compile the step.
 
     Args:
         model: The model whose function this is.
@@ -44,7 +45,11 @@ class Feeder:
                 raise
             self.model.jit_compile = False
             function = self._make_function()
-            result = function(make_argument())
+            try:
+                result = function(make_argument())
+            except XLA_FAILURES:
+                self.model.jit_compile = True  # the fault wasn't XLA's
+                raise
         self._function = function
         return result
 
@@ -95,7 +100,12 @@ class TrainingFeeder(Feeder):
         """Return the logs after training on the next batches of `iterator`."""
         if self._is_checked and self._function is not None and self.model.winners is None:
             return self._function(iterator)
-        batches = self._take(iterator)
+        try:
+            batches = self._take(iterator)
+        except StopIteration:
+            if not self._is_checked:
+                raise UserError("The data is empty.") from None
+            raise
         if not self._is_checked:
             self._check(batches[0])
             self._is_checked = self._fitting

@@ -15,7 +15,6 @@ from prl_keras.selectors import Full, TopK
 
 X = np.random.default_rng(0).random((8, 3), np.float32)
 Y = np.arange(8) % 3
-SPARSE = "sparse_categorical_crossentropy"
 
 
 def wrap(network, selector=None, loss="mse", priority=None, jit_compile=False, **options):
@@ -93,6 +92,11 @@ def test_train_on_batch_checks_k_and_scales_it_for_a_short_batch():
     assert winners.table().groupby("step")["won"].sum().tolist() == [4, 2]
 
 
+def test_data_that_turns_out_to_be_empty_is_refused():
+    with pytest.raises(prl.UserError, match="data is empty"):
+        wrap(stack(layers.Dense(3))).fit(tf.data.Dataset.from_tensors(X).filter(lambda x: False), verbose=0)
+
+
 def test_a_model_without_xla_kernels_trains_by_default_also_after_loading(tmp_path):
     def network():
         return stack(layers.Conv2D(1, 2, 2, kernel_initializer="ones"), bicubic(), shape=(4, 4, 1))
@@ -151,7 +155,14 @@ def own_crossentropy(target, output):
     return keras.losses.sparse_categorical_crossentropy(target, output)
 
 
-@pytest.mark.parametrize(("loss", "y"), [("categorical_crossentropy", np.eye(3)[Y]), (own_crossentropy, Y)])
+@pytest.mark.parametrize(
+    ("loss", "y"),
+    [
+        ("categorical_crossentropy", np.eye(3)[Y]),
+        (own_crossentropy, Y),
+        ("binary_crossentropy", np.eye(3, dtype=int)[Y]),
+    ],
+)
 def test_a_classifier_with_as_many_classes_as_inputs_is_no_autoencoder(loss, y, tmp_path):
     model = wrap(stack(layers.Dense(3, "softmax")), loss=loss)
     model.train_on_batch(X, y)
