@@ -49,6 +49,12 @@ def own_metrics(model: keras.Model) -> list[keras.Metric]:
     return list(model._metrics)
 
 
+def build_compiled_metrics(model: keras.Model, targets: Any, outputs: Any) -> None:
+    """Make the variables of the metrics that were given to `compile`, without updating them."""
+    if model._compile_metrics is not None and not model._compile_metrics.built:
+        model._compile_metrics.build(targets, outputs)
+
+
 def layer_graph(model: keras.Model) -> keras.Model | None:
     """Return the Functional model that does the work of calling `model`, or None if code of its own does."""
     if isinstance(model, keras.Sequential):

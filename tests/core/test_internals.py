@@ -47,6 +47,13 @@ def test_layers_and_metrics_are_found():
     assert internals.own_metrics(model) == [model.spread]
 
 
+def test_compiled_metrics_are_built_without_an_update():
+    model = keras.Sequential([layers.Identity()])
+    model.compile(loss="mse", metrics=["mae"])
+    internals.build_compiled_metrics(model, X, X + 1)
+    assert float(model.get_metrics_result()["mae"]) == 0
+
+
 def test_a_nested_models_output_is_found_in_the_outer_graph():
     class OwnCall(keras.Model):
         def call(self, x):
