@@ -119,8 +119,8 @@ class CompiledLoss:
             matches = self._matcher.match(targets, outputs, sample_weight)
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(
-                f"Keras can't match the loss to the targets and the outputs: {error} Give compile a loss that Keras "
-                f"knows, or one for each output, and give fit a target for each. Received: loss={self.given!r}."
+                f"Keras knows no such loss, or can't match it to the targets and the outputs ({error}). Give compile "
+                f"one loss or one for each output, and give fit a target for each. Received: loss={self.given!r}."
             ) from error
         if len(matches) > 1 and not tf.nest.is_nested(outputs):
             raise UserError(

@@ -129,7 +129,7 @@ class Whole(losses.Loss):
         (losses.CosineSimilarity(axis=0), "mixes its samples"),
         (Whole(), "overrides __call__"),
         (["mse", "mae"], "One output takes one loss"),
-        ("msse", "a loss that Keras knows"),
+        ("msse", "no such loss"),
     ],
 )
 def test_a_loss_that_cannot_be_told_for_each_sample_is_refused(loss, message):
