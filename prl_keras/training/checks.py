@@ -1,6 +1,7 @@
 """Building a model on its first batch, and refusing before any training what couldn't be trained as in Keras."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import keras
@@ -80,27 +81,36 @@ def rehearse(model: PrioritizedStep, data: Any, training: bool) -> None:
     def on_each_device(data: Any) -> None:
         model.distribute_strategy.run(tf.autograph.experimental.do_not_convert(step), (data,))
 
-    def build(data: Any) -> None:
-        record = model.forward(unpack(data, model.step_settings.plan)).record
-        if training:
-            model.priority(record)
-
     with model.distribute_strategy.scope():
-        parts = model.distribute_strategy.experimental_local_results(data)
-        if model.distribute_strategy.num_replicas_in_sync > 1:
-            # Devices take turns in mid-call, so each of them would start to build the same layer.
-            tf.function(build, autograph=False).get_concrete_function(parts[0])
-        if not model.run_eagerly:
+        if tf.distribute.has_strategy() or model.run_eagerly:
+            _build_eagerly(model, model.distribute_strategy.experimental_local_results(data)[0], training)
+        if model.run_eagerly:  # such a model may hold code that can't be traced
+            with _state_put_back(model):
+                on_each_device(data)
+        else:
             tf.function(on_each_device, autograph=False).get_concrete_function(data)
-            return
-        # Such a model may hold code that can't be traced. It has to run, and what that changes is put back.
-        if not model.model.built:
-            model.model(unpack(parts[0], model.step_settings.plan).x)
-        state = [(variable, variable.numpy()) for variable in model.non_trainable_variables]
-        on_each_device(data)
-        for variable, value in state:
-            variable.assign(value)
-        model.reset_metrics()
+
+
+def _build_eagerly(model: PrioritizedStep, data: Any, training: bool) -> None:
+    """Make every variable now. A strategy can't make them within a trace, where its devices take turns."""
+    batch = unpack(data, model.step_settings.plan)
+    if not model.model.built:
+        model.model(batch.x)
+    with _state_put_back(model):
+        seen = model.forward(batch)
+        if training:
+            model.priority(seen.record)
+        internals.build_compiled_metrics(model, seen.targets, seen.outputs)
+
+
+@contextmanager
+def _state_put_back(model: PrioritizedStep) -> Iterator[None]:
+    """Undo what a pass does to batch norm, to random layers and to metrics."""
+    state = [(variable, variable.numpy()) for variable in model.non_trainable_variables]
+    yield
+    for variable, value in state:
+        variable.assign(value)
+    model.reset_metrics()
 
 
 def build_priority(model: PrioritizedStep) -> None:

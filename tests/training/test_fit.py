@@ -200,3 +200,24 @@ def test_two_devices_match_one(parts, strategy):
     same_weights(*models, atol=2e-4)
     for name, values in histories[0].items():
         assert histories[1][name] == pytest.approx(values, rel=1e-3), name
+
+
+def test_two_devices_match_one_for_a_users_model_with_two_losses(strategy):
+    x, y = images(7, side=2).reshape(7, 4), np.arange(7) % 3
+    models, outcomes = [], []
+    for scope in (contextlib.nullcontext(), strategy.scope()):
+        keras.utils.set_random_seed(0)
+        with scope:
+            inputs = keras.Input((4,))
+            hidden = keras.layers.Dense(5, activity_regularizer="l2")(inputs)
+            heads = [keras.layers.Dense(3, "softmax", name="kind"), keras.layers.Dense(4, "sigmoid", name="map")]
+            network = keras.Model(inputs, [head(hidden) for head in heads])
+            model = prl.Prioritized(network, prl.priorities.Loss(), prl.selectors.TopK(3))
+            losses = [keras.losses.SparseCategoricalCrossentropy(ignore_class=1), "dice"]
+            model.compile(keras.optimizers.SGD(0.1), losses, metrics={"kind": "accuracy"}, jit_compile=False)
+        with model.record_winners() as winners:
+            history = model.fit(x, (y, x), batch_size=7, shuffle=False, verbose=0).history
+        models.append(model)
+        outcomes.append([*np.ravel(list(history.values())), *winners.table()["weight"]])
+    same_weights(*models, atol=1e-5)
+    assert outcomes[1] == pytest.approx(outcomes[0], rel=1e-4)
