@@ -142,7 +142,13 @@ class Component(Configured, keras.layers.Layer):
         super().__init__(**{"dtype": "float32", **kwargs})
 
     def add_state(self, name: str, shape: tuple[int, ...] = (), value: float = 0.0) -> keras.Variable:
-        """A saved variable that no optimizer touches. Every device writes the same value to it."""
+        """Return a saved variable that no optimizer touches. Every device must write the same value to it.
+
+        Args:
+            name: Its name in saved files.
+            shape: Its shape.
+            value: What it is filled with at first.
+        """
         start = keras.initializers.Constant(value)
         return self.add_weight(name=name, shape=shape, initializer=start, trainable=False)
 
@@ -156,7 +162,11 @@ def _construct(cls: Callable[..., T], arguments: dict[str, Any]) -> T:
 
 
 def serialize(value: Any) -> Any:
-    """Keras's serialization, but refusing what could not be loaded again."""
+    """Return `value` as Keras saves it.
+
+    Raises:
+        UserError: If it is a function or class that Keras could not find again when loading.
+    """
     if isinstance(value, np.ndarray | range):
         value = np.asarray(value).tolist()
     if isinstance(value, list | tuple):
@@ -181,7 +191,16 @@ def _subclasses(base: type) -> Iterator[type]:
 
 
 def call_checked(make: Callable[..., T], arguments: Mapping[str, Any], **defaults: Any) -> T:
-    """Call `make` with arguments from a file, and with those `defaults` that it takes."""
+    """Call a function or class with arguments that a user typed, and return its result.
+
+    Args:
+        make: The function or class.
+        arguments: The user's.
+        **defaults: Further ones, of which only those that `make` takes are passed.
+
+    Raises:
+        UserError: If an argument is unknown, or one that is needed is missing.
+    """
     parameters = {
         name: parameter
         for name, parameter in inspect.signature(make.__init__ if isinstance(make, type) else make).parameters.items()  # type: ignore[misc]
@@ -198,9 +217,16 @@ def call_checked(make: Callable[..., T], arguments: Mapping[str, Any], **default
 
 
 def build_part(base: type[T], spec: str | Mapping[str, Any], **defaults: Any) -> T:
-    """Make the subclass of `base` that `spec` names: `"Full"`, or `{"name": "TopK", "k": 25}`.
+    """Return the shipped part that a setting names.
 
-    A table with a name inside the arguments is a part too, or one of Keras's schedules.
+    Args:
+        base: The base class of its family.
+        spec: A name, as "Full", or a table, as {"name": "TopK", "k": 25}. A table with a name among the arguments is a
+            part too, or one of Keras's schedules.
+        **defaults: As for `call_checked`.
+
+    Raises:
+        UserError: If the name or an argument is unknown or wrong.
     """
     arguments = {"name": spec} if isinstance(spec, str) else dict(spec)
     schedule = keras.optimizers.schedules.LearningRateSchedule

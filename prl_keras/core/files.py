@@ -23,6 +23,7 @@ _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?(e[+-]?\d+)?")
 
 
 def remove(path: Path) -> None:
+    """Delete a file or a folder, if it is there."""
     if path.is_dir():
         shutil.rmtree(path)
     else:
@@ -47,12 +48,13 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write `text` to `path` as UTF-8, whole or not at all."""
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
 
 
 def plain(value: Any) -> Any:
-    """`value` in JSON's own types; a number that isn't finite becomes None."""
+    """Return `value` in JSON's own types. A number that isn't finite becomes None."""
     if isinstance(value, dict):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | np.ndarray):
@@ -63,10 +65,16 @@ def plain(value: Any) -> Any:
 
 
 def write_json(path: Path, content: Any) -> None:
+    """Write `content` to `path` as JSON, whole or not at all."""
     write_text(path, json.dumps(plain(content), indent=2, ensure_ascii=False) + "\n")
 
 
 def read_json(path: Path) -> Any:
+    """Return the content of a JSON file.
+
+    Raises:
+        UserError: If it is missing or damaged.
+    """
     try:
         return json.loads(path.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
@@ -84,11 +92,17 @@ def _damaged(path: Path, cause: object) -> UserError:
 
 
 def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
+    """Write named `arrays` to the `.npz` file `path`, whole or not at all."""
     with atomic(path) as scratch:
         np.savez(scratch, **arrays)
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    """Return the arrays of a `.npz` file by name. Pickled objects are never loaded.
+
+    Raises:
+        UserError: If it is missing or damaged.
+    """
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
             return dict(arrays)
@@ -116,6 +130,7 @@ def _map_text(table: pd.DataFrame, change: Any) -> pd.DataFrame:
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
+    """Write `table` to `path` as CSV, whole or not at all, with no cell that a spreadsheet would run."""
     with atomic(path) as scratch:
         _map_text(table, _as_text).to_csv(scratch, index=False, encoding="utf-8")
 

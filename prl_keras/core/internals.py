@@ -1,9 +1,10 @@
-"""Everything that relies on names or behaviour that TensorFlow and Keras don't document.
+"""Everything that relies on names or behaviour that TensorFlow, Keras and KerasTuner don't document.
 
-No other file may. `tests/core/test_internals.py` has a test for each entry, so that a release of either
-library that changes one fails there, and not as a wrong number elsewhere.
+No other file may. `tests/core/test_internals.py` has a test for each entry, so that a release that
+changes one fails there, and not as a wrong number elsewhere.
 """
 
+import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -198,3 +199,35 @@ def dataset_step(dataset: tf.data.Dataset) -> str:
     if name == "ParallelMap" and dataset._deterministic == "false":
         return "UnorderedMap"
     return name
+
+
+# KerasTuner
+
+
+def weight_saver(callbacks: Sequence[Any]) -> Any:
+    """Return the one of a tuner's callbacks that saves a trial's weights to its `filepath`, or None."""
+    from keras_tuner.src.engine.tuner_utils import SaveBestEpoch
+
+    return next((callback for callback in callbacks if isinstance(callback, SaveBestEpoch)), None)
+
+
+def restore_grid_order(oracle: Any) -> None:
+    """Give a reloaded grid oracle the order of its trials again, which it doesn't save."""
+
+    def compare(first: str, second: str) -> int:
+        return oracle._compare(*(oracle.trials[name].hyperparameters.values for name in (first, second)))
+
+    for name in sorted(oracle.start_order, key=functools.cmp_to_key(compare)):
+        oracle._ordered_ids.insert(name)
+    oracle._populate_next = list(oracle.start_order)
+
+
+def forget_ended_retries(oracle: Any) -> None:
+    """Keep a reloaded oracle from repeating a trial that it saved as ongoing just as it ended."""
+    oracle._retry_queue = [trial for trial in dict.fromkeys(oracle._retry_queue) if trial not in oracle.end_order]
+
+
+def hyperband_brackets(oracle: Any) -> list[int]:
+    """Return the number of trials in each of a Hyperband oracle's brackets. It starts with the last."""
+    brackets = range(oracle._get_num_brackets())
+    return [sum(oracle._get_size(bracket, rung) for rung in range(bracket + 1)) for bracket in brackets]

@@ -24,6 +24,9 @@ def configure(threads: int | None = None) -> None:
 
     Args:
         threads: Threads for one operation. None leaves the choice to TensorFlow.
+
+    Raises:
+        UserError: If `threads` is given after TensorFlow has run anything.
     """
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # On newer processors oneDNN announces itself at any log level. A step under XLA doesn't use it.

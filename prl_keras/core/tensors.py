@@ -6,17 +6,19 @@ import tensorflow as tf
 
 
 def flat(x: tf.Tensor) -> tf.Tensor:
-    """(N, ...) -> (N, D), for an empty batch too."""
+    """Return `x`, (N, ...), as (N, D), even if the batch is empty."""
     rest = x.shape[1:]
     width = rest.num_elements() if rest.is_fully_defined() else tf.reduce_prod(tf.shape(x)[1:])
     return tf.reshape(x, (tf.shape(x)[0], width))
 
 
 def sample_sum(x: tf.Tensor) -> tf.Tensor:
+    """Return the sum of each sample of `x` in float32, (N,)."""
     return tf.reduce_sum(flat(tf.cast(x, tf.float32)), 1)
 
 
 def sample_mean(x: tf.Tensor) -> tf.Tensor:
+    """Return the mean of each sample of `x` in float32, (N,)."""
     return tf.reduce_mean(flat(tf.cast(x, tf.float32)), 1)
 
 
@@ -26,6 +28,7 @@ def per_sample(values: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
 
 
 def nan_last(scores: tf.Tensor) -> tf.Tensor:
+    """Return `scores` with -inf for NaN, which would otherwise rank first."""
     return tf.where(tf.math.is_nan(scores), -math.inf, scores)
 
 
