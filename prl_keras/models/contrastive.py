@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
+from typing_extensions import override
 
 from prl_keras.core import randomness
 from prl_keras.core.component import register
@@ -20,7 +21,15 @@ Augment = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
 @register
 def random_view(x: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
-    """Shift an image by up to a tenth of each side; scale any input by 0.7 to 1 and add noise of 0.05."""
+    """Shift an image by up to a tenth of each side; scale any input by 0.7 to 1 and add noise of 0.05.
+
+    Args:
+        x: A batch of stimuli.
+        seeds: (N,), which fix each one's view.
+
+    Returns:
+        The views, shaped like `x`.
+    """
     if len(x.shape) == 4:
         for axis in (1, 2):
             size = x.shape[axis]
@@ -40,7 +49,15 @@ class ContrastiveEncoder(Representation):
     negatives. Calling the model gives the code; there is no reconstruction.
 
     Args:
+        shape: That of one stimulus.
+        latent: The size of the code.
+        hidden: Units of each of the two hidden layers.
+        temperature: Divides the cosine similarities.
         augment: (stimuli, seeds) -> a random view of each.
+        seed: Fixes the initial weights.
+
+    Raises:
+        UserError: If a number is out of range.
     """
 
     def __init__(
@@ -59,15 +76,19 @@ class ContrastiveEncoder(Representation):
         self.temperature, self.augment = temperature, augment
         self.encoder = dense_stack([math.prod(shape), hidden, hidden, latent], Initializers(seed).pytorch, "encoder")
 
+    @override
     def encode(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
         return tf.cast(self.encoder(flat(self.checked(x))), tf.float32)
 
+    @override
     def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
         return self.encode(x)
 
+    @override
     def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
         return (input_shape[0], self.latent)
 
+    @override
     def record(self, x: tf.Tensor, seeds: tf.Tensor, step: tf.Tensor, training: bool) -> Record:
         x = self.checked(x)
         views = [self.encode(self.augment(x, randomness.mix(seeds, view))) for view in (0, 1)]

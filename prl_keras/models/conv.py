@@ -6,6 +6,7 @@ from typing import Any
 
 import keras
 import tensorflow as tf
+from typing_extensions import override
 
 from prl_keras.core.component import register
 from prl_keras.core.errors import UserError, check_choice, check_number
@@ -35,6 +36,7 @@ class _Stage(keras.layers.Layer):
             self.norm = built(norm, *size, convolution.filters)
         self.built = True
 
+    @override
     def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:  # (N, H, W, C)
         (top, left), (height, width) = self.pad, self.size
         if self.transposed:
@@ -45,6 +47,7 @@ class _Stage(keras.layers.Layer):
             x = self.convolution(tf.pad(x, ((0, 0), (top, top), (left, left), (0, 0))))
         return x if self.norm is None else tf.nn.relu(self.norm(x, training=training))
 
+    @override
     def tuned(self, x: tf.Tensor, training: bool) -> tf.Tensor:  # (C, H, W, N)
         apply = cpu_kernels.convolve_transposed if self.transposed else cpu_kernels.convolve
         x = apply(x, self.convolution.kernel, tuple(self.pad), tuple(self.size))
@@ -69,6 +72,14 @@ class ConvAutoencoder(Representation):
         seed: Fixes the initial weights.
         kernels: "auto" takes the tuned kernels under XLA on a CPU and Keras's layers elsewhere; "tuned"
             and "stock" force one. They share their weights and agree to rounding.
+
+    Raises:
+        UserError: If `shape` is no image's, or a number is out of range.
+
+    Example:
+        >>> model = ConvAutoencoder((28, 28, 2))
+        >>> model.encode(tf.zeros((5, 28, 28, 2))).shape
+        TensorShape([5, 6])
     """
 
     def __init__(
@@ -153,12 +164,15 @@ class ConvAutoencoder(Representation):
         y = tf.cast(y, tf.float32)
         return tf.sigmoid(y) if self.sigmoid else y, activity + sample_sum(hidden) + sample_sum(maps)
 
+    @override
     def encode(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
         return self._encode(self._swap(self.checked(x)), training)[0]
 
     def decode(self, code: tf.Tensor, training: bool = False) -> tf.Tensor:
+        """Return the stimuli that a batch of `code` stands for. `training` is as in Keras."""
         return self._swap(self._decode(code, training)[0])
 
+    @override
     def record(self, x: tf.Tensor, seeds: tf.Tensor, step: tf.Tensor, training: bool) -> Record:
         # The error is taken in the kernels' layout, so a step needn't bring the reconstruction back.
         maps = self._swap(self.checked(x))

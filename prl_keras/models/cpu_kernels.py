@@ -79,7 +79,14 @@ def _scatter(columns: tf.Tensor, pad: Size, small: Size, large: Size) -> tf.Tens
 
 
 def convolve(x: tf.Tensor, kernel: tf.Tensor, pad: Size, small: Size) -> tf.Tensor:
-    """`Conv2D(F, 3, 2)` without bias: (C, H, W, N) and (3, 3, C, F) -> (F, *small, N)."""
+    """Return what `Conv2D(F, 3, 2)` gives without its bias, (F, *small, N).
+
+    Args:
+        x: (C, H, W, N).
+        kernel: (3, 3, C, F).
+        pad: The zeros on each side of the rows and of the columns.
+        small: The output's height and width.
+    """
     large = (x.shape[1], x.shape[2])
 
     @tf.custom_gradient
@@ -97,7 +104,14 @@ def convolve(x: tf.Tensor, kernel: tf.Tensor, pad: Size, small: Size) -> tf.Tens
 
 
 def convolve_transposed(x: tf.Tensor, kernel: tf.Tensor, pad: Size, large: Size) -> tf.Tensor:
-    """`Conv2DTranspose(C, 3, 2)` without bias: (F, h, w, N) and (3, 3, C, F) -> (C, *large, N)."""
+    """Return what `Conv2DTranspose(C, 3, 2)` gives without its bias, (C, *large, N).
+
+    Args:
+        x: (F, h, w, N).
+        kernel: (3, 3, C, F).
+        pad: The rows and columns that are cropped from the start.
+        large: The output's height and width.
+    """
     small = (x.shape[1], x.shape[2])
 
     @tf.custom_gradient
@@ -113,6 +127,7 @@ def convolve_transposed(x: tf.Tensor, kernel: tf.Tensor, pad: Size, large: Size)
 
 
 def by_channel(values: tf.Tensor) -> tf.Tensor:
+    """Return one value for each channel, shaped to broadcast against maps."""
     return tf.reshape(values, (-1, 1, 1, 1))
 
 

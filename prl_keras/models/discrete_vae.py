@@ -6,6 +6,7 @@ from typing import Any
 
 import keras
 import tensorflow as tf
+from typing_extensions import override
 
 from prl_keras.core import randomness
 from prl_keras.core.component import register
@@ -35,6 +36,9 @@ class DiscreteVAE(Representation):
         beta: Weight of the KL term.
         anneal_steps: Training steps over which s rises.
         seed: Fixes the initial weights.
+
+    Raises:
+        UserError: If the sides can't be halved often enough, or a number is out of range.
     """
 
     def __init__(
@@ -93,16 +97,20 @@ class DiscreteVAE(Representation):
     def _on_grid(self, logits: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(tf.nn.softmax(logits) * tf.linspace(-1.0, 1.0, self.categories), -1)
 
+    @override
     def encode(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
         return self._on_grid(self.encoder(self.checked(x)))
 
     def decode(self, code: tf.Tensor, training: bool = False) -> tf.Tensor:
+        """Return the stimuli that a batch of `code` stands for. `training` is as in Keras."""
         return tf.sigmoid(self.decoder(code))
 
     def noise_scale(self, step: tf.Tensor) -> tf.Tensor:
+        """Return s, the scale of the Gumbel noise, at a `step` of training."""
         progress = tf.minimum(tf.cast(step, tf.float32) / self.anneal_steps, 1.0)
         return 1.25 - 0.75 * tf.cos(math.pi * progress)
 
+    @override
     def record(self, x: tf.Tensor, seeds: tf.Tensor, step: tf.Tensor, training: bool) -> Record:
         x = self.checked(x)
         logits = self.encoder(x)

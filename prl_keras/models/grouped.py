@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+from typing_extensions import override
 
 from prl_keras.core.component import register
 from prl_keras.core.errors import check_number
@@ -24,6 +25,19 @@ class GroupedAutoencoder(Representation):
     Per sample: Σ(ŷ - y)² + Σz² + `negativity` × Σmax(-z, 0). Per batch: `weight_penalty` × ΣW², and
     `grouping` × (mean(1 - ρ) within groups + mean(ρ²) between them), where ρ is the correlation of two
     units over the samples that are trained on. The paper names these terms; their forms are ours.
+
+    Args:
+        shape: That of one stimulus.
+        groups: Groups in the code.
+        group_size: Units in each.
+        hidden: Units of the layer on each side of the code.
+        negativity: The weight of the term against negative units.
+        weight_penalty: That of the squared kernels.
+        grouping: That of the correlations.
+        seed: Fixes the initial weights.
+
+    Raises:
+        UserError: If a number is out of range.
     """
 
     def __init__(
@@ -49,12 +63,15 @@ class GroupedAutoencoder(Representation):
         self.encoder = dense_stack(sizes, lambda _: glorot(), "encoder", kernel_regularizer=decay)
         self.decoder = dense_stack(sizes[::-1], lambda _: glorot(), "decoder", kernel_regularizer=decay)
 
+    @override
     def encode(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
         return self.encoder(flat(self.checked(x)))
 
     def decode(self, code: tf.Tensor, training: bool = False) -> tf.Tensor:
+        """Return the stimuli that a batch of `code` stands for. `training` is as in Keras."""
         return tf.reshape(self.decoder(code), (-1, *self.stimulus_shape))
 
+    @override
     def record(self, x: tf.Tensor, seeds: tf.Tensor, step: tf.Tensor, training: bool) -> Record:
         x, code = self.checked(x), self.encode(x)
         reconstruction = tf.cast(self.decode(code), tf.float32)
@@ -63,7 +80,7 @@ class GroupedAutoencoder(Representation):
         return autoencoder_record(x, code, reconstruction, loss=loss, penalty=penalty)
 
     def batch_loss(self, record: Record, weights: tf.Tensor) -> tf.Tensor:
-        """The correlation terms. A sample of weight zero takes no part in them."""
+        """Return the correlation terms of a `record`'s codes. A sample whose entry in `weights` is zero has no part."""
         share = tf.math.divide_no_nan(weights, tf.reduce_sum(weights))[:, None]
         centred = record.code - tf.reduce_sum(share * record.code, 0)
         covariance = tf.matmul(share * centred, centred, transpose_a=True)

@@ -13,7 +13,6 @@ import tensorflow as tf
 
 from prl_keras.core import internals
 from prl_keras.core.errors import UserError
-from prl_keras.core.internals import all_layers as all_layers
 from prl_keras.core.tensors import per_sample, sample_mean, sample_sum
 
 #: Takes this device's rows, and gives those of the whole batch.

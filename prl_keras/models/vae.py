@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
+from typing_extensions import override
 
 from prl_keras.core import randomness
 from prl_keras.core.component import register
@@ -19,7 +20,16 @@ __all__ = ["VAE"]
 def bernoulli_record(
     x: tf.Tensor, code: tf.Tensor, logits: tf.Tensor, divergence: tf.Tensor, beta: float, **fields: Any
 ) -> Record:
-    """The record of a variational model whose pixels are Bernoulli variables."""
+    """The record of a variational model whose pixels are Bernoulli variables.
+
+    Args:
+        x: Its inputs.
+        code: Their codes.
+        logits: The decoder's outputs.
+        divergence: (N,), the KL term.
+        beta: Its weight in the loss.
+        **fields: Further fields.
+    """
     logits = tf.cast(logits, tf.float32)
     surprise = sample_sum(tf.nn.sigmoid_cross_entropy_with_logits(x, logits))
     penalty = beta * divergence
@@ -32,6 +42,16 @@ class VAE(Representation):
     """A dense VAE. The loss is cross-entropy summed over pixels + `beta` × KL to a standard normal.
 
     The code is the posterior's mean; training decodes a sample, and evaluation the mean.
+
+    Args:
+        shape: That of one stimulus.
+        latent: The size of the code.
+        hidden: Units of the layer on each side of the code.
+        beta: The weight of the KL term.
+        seed: Fixes the initial weights.
+
+    Raises:
+        UserError: If a number is out of range.
     """
 
     def __init__(
@@ -58,12 +78,15 @@ class VAE(Representation):
     def _logits(self, code: tf.Tensor) -> tf.Tensor:
         return tf.reshape(self.decoder(code), (-1, *self.stimulus_shape))
 
+    @override
     def encode(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
         return self._posterior(x)[0]
 
     def decode(self, code: tf.Tensor, training: bool = False) -> tf.Tensor:
+        """Return the stimuli that a batch of `code` stands for. `training` is as in Keras."""
         return tf.sigmoid(self._logits(code))
 
+    @override
     def record(self, x: tf.Tensor, seeds: tf.Tensor, step: tf.Tensor, training: bool) -> Record:
         mean, log_variance = self._posterior(x)
         sample = mean

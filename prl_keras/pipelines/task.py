@@ -15,7 +15,7 @@ import tensorflow as tf
 from prl_keras.core.component import build_part
 from prl_keras.core.errors import UserError, check_number, listed
 from prl_keras.models import CoupledAdam, Representation
-from prl_keras.models.losses import all_layers
+from prl_keras.core.internals import all_layers
 from prl_keras.pipelines.manipulations.base import MAX_LEVELS, Function, Manipulation
 from prl_keras.pipelines.plan import Plan
 from prl_keras.pipelines.schedule import Schedule, Stage, level_index
