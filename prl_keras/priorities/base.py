@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
+from typing_extensions import override
 
 from prl_keras.core.component import Component, register
 from prl_keras.core.errors import UserError
@@ -21,6 +22,11 @@ class Priority(Component):
     """
 
     def __call__(self, record: Record) -> tf.Tensor:
+        """Return the scores of a `record`, (N,), as float32.
+
+        Raises:
+            UserError: If `call` gives another shape, or the record lacks a field that it reads.
+        """
         self.prepare(record)
         scores = tf.cast(self.call(record), tf.float32)
         if len(scores.shape) != 1:
@@ -30,13 +36,19 @@ class Priority(Component):
         return tf.stop_gradient(nan_last(scores))
 
     def call(self, record: Record) -> tf.Tensor:
+        """Return a score for each sample of `record`, (N,). Higher is preferred.
+
+        Raises:
+            UserError: If the model lacks a field that the priority reads. The message gives the remedy.
+        """
         raise NotImplementedError
 
     def state_shape(self, record: Record) -> tuple[int | None, ...]:
-        """The shape that `build` gets."""
+        """Return the shape that `build` gets, for a model that gives this `record`."""
         return (None,)
 
     def prepare(self, record: Record) -> None:
+        """Build the state for a model that gives this `record`, unless it is built."""
         if not self.built:
             shape = self.state_shape(record)
             with tf.init_scope():
@@ -54,7 +66,14 @@ class Priority(Component):
 
 @register
 class Function(Priority):
-    """Any function of the record, written in TensorFlow or `keras.ops`."""
+    """Any function of the record, written in TensorFlow or `keras.ops`.
+
+    Args:
+        function: From a record to N scores.
+
+    Raises:
+        UserError: If it can't be called.
+    """
 
     def __init__(self, function: Callable[[Record], tf.Tensor], **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -62,6 +81,7 @@ class Function(Priority):
             raise UserError(f"A priority must be a Priority or a function of the record. Received: {function!r}.")
         self.function = function
 
+    @override
     def call(self, record: Record) -> tf.Tensor:
         return self.function(record)
 
@@ -70,17 +90,24 @@ class Function(Priority):
 class Loss(Priority):
     """Prefer samples with a high loss. It suits any model, classifiers included."""
 
+    @override
     def call(self, record: Record) -> tf.Tensor:
         return record.loss
 
 
 def as_priority(priority: Any) -> Priority:
+    """Return `priority` as a `Priority`, wrapping a plain function.
+
+    Raises:
+        UserError: If it is a class, or can't be called.
+    """
     if isinstance(priority, type):
         raise UserError(f"priority must be an instance. Received the class: write {priority.__name__}().")
     return priority if isinstance(priority, Priority) else Function(priority)
 
 
 def code_shape(record: Record) -> tuple[None, int]:
+    """Return the shape of a `record`'s codes, for a priority whose state depends on it."""
     return (None, int(record.code.shape[1]))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
+from typing_extensions import override
 
 from prl_keras.core.component import register
 from prl_keras.core.errors import UserError, check_number
@@ -15,7 +16,7 @@ from prl_keras.priorities.base import Priority, as_priority
 __all__ = ["Negated", "WeightedSum"]
 
 
-def _scaled(scores: tf.Tensor, factor: float) -> tf.Tensor:
+def _multiplied(scores: tf.Tensor, factor: float) -> tf.Tensor:
     """An input that had no score still ranks last, whatever the sign."""
     return tf.where(scores == -math.inf, scores, factor * scores)
 
@@ -25,10 +26,12 @@ class _Composite(Priority):
         super().__init__(**kwargs)
         self.parts = [as_priority(part) for part in priorities]
 
+    @override
     def calibrate(self, record: Record) -> None:
         for part in self.parts:
             part.calibrate(record)
 
+    @override
     def update(self, record: Record, weights: tf.Tensor) -> None:
         for part in self.parts:
             part.update(record, weights)
@@ -41,13 +44,22 @@ class Negated(_Composite):
     def __init__(self, priority: Any, **kwargs: Any) -> None:
         super().__init__([priority], **kwargs)
 
+    @override
     def call(self, record: Record) -> tf.Tensor:
-        return _scaled(self.parts[0](record), -1)
+        return _multiplied(self.parts[0](record), -1)
 
 
 @register
 class WeightedSum(_Composite):
-    """Σ weight × priority, each priority standardised over the batch so that its scale doesn't matter."""
+    """Σ weight × priority, each priority standardised over the batch so that its scale doesn't matter.
+
+    Args:
+        priorities: Priorities, or functions of the record.
+        weights: One for each; by default all 1.
+
+    Raises:
+        UserError: If there is no priority, or the weights don't match them.
+    """
 
     def __init__(self, priorities: Sequence[Any], weights: Sequence[float] | None = None, **kwargs: Any) -> None:
         super().__init__(priorities, **kwargs)
@@ -60,7 +72,8 @@ class WeightedSum(_Composite):
         for factor in self.factors:
             check_number("weights", factor)
 
+    @override
     def call(self, record: Record) -> tf.Tensor:
         terms = [standardise(part(record)) for part in self.parts]
-        used = [_scaled(term, factor) for term, factor in zip(terms, self.factors, strict=True) if factor]
+        used = [_multiplied(term, factor) for term, factor in zip(terms, self.factors, strict=True) if factor]
         return tf.add_n(used) if used else tf.zeros_like(terms[0])

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import tensorflow as tf
+from typing_extensions import override
 
 from prl_keras.core.component import register
 from prl_keras.core.errors import UserError, check_choice
@@ -21,14 +22,18 @@ class Compression(Priority):
 
     The energy is always that of the input, also where the model reconstructs a target of its own.
 
-    >>> record = Record(inputs=tf.constant([[1.0, 1.0], [0.0, 0.0]]), error=tf.constant([0.5, 0.0]))
-    >>> Compression()(record).numpy().tolist()
-    [-0.25, -inf]
-
     Args:
         energy: "laplacian", "sobel", "gaussian", "spectrogram", or a function from (N, ...) to (N,).
         form: "ratio" is -error / energy (López et al., Eq. 6). "difference" is energy - error, each
             standardised over the batch (Eq. 5).
+
+    Raises:
+        UserError: If a name is unknown.
+
+    Example:
+        >>> record = Record(inputs=tf.constant([[1.0, 1.0], [0.0, 0.0]]), error=tf.constant([0.5, 0.0]))
+        >>> Compression()(record).numpy().tolist()
+        [-0.25, -inf]
     """
 
     def __init__(self, energy: str | Energy = laplacian_energy, form: str = "ratio", **kwargs: Any) -> None:
@@ -36,6 +41,7 @@ class Compression(Priority):
         check_choice("form", form, ("ratio", "difference"))
         self.energy, self.form = as_energy(energy), form
 
+    @override
     def call(self, record: Record) -> tf.Tensor:
         error, energy = record.error, tf.cast(self.energy(record.inputs), tf.float32)
         if len(energy.shape) != 1:

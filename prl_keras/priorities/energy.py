@@ -71,6 +71,11 @@ def gaussian_energy(x: tf.Tensor) -> tf.Tensor:
 
 
 def as_energy(energy: str | Energy) -> Energy:
+    """Return the function that `energy` is or names.
+
+    Raises:
+        UserError: If the name is unknown.
+    """
     if callable(energy):
         return energy
     functions = (laplacian_energy, sobel_energy, gaussian_energy, spectrogram_energy)

@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import tensorflow as tf
+from typing_extensions import override
 
 from prl_keras.core.component import register
 from prl_keras.core.errors import UserError, check_choice, check_number
@@ -31,6 +32,9 @@ class SimilarityNovelty(Priority):
         group_size: Consecutive units of the code that form a group.
         curves: Tuning curves for each group.
         rate: A fixed learning rate in place of 1/(t + C), so that old inputs are forgotten.
+
+    Raises:
+        UserError: If an argument is out of range, or when the code doesn't divide into groups.
     """
 
     def __init__(
@@ -58,16 +62,18 @@ class SimilarityNovelty(Priority):
         else:
             values, shape = record.code, (record.code.shape[1] // self.group_size, self.group_size)
             if values.shape[1] % self.group_size or (self.kind == "pairs" and shape[0] < 2):
+                wanted = "two or more groups" if self.kind == "pairs" else "groups"
                 raise UserError(
-                    f"A code of {values.shape[1]} units doesn't form {'two or more ' * (self.kind == 'pairs')}"
-                    f"groups of {self.group_size}. Change group_size."
+                    f"A code of {values.shape[1]} units doesn't form {wanted} of {self.group_size}. Change group_size."
                 )
         values, usable = finite_rows(values)
         return tf.reshape(values, (-1, *shape)), usable
 
+    @override
     def state_shape(self, record: Record) -> tuple[int | None, ...]:
         return (None, *self._groups(record)[0].shape[1:])
 
+    @override
     def build(self, input_shape: tuple[Any, ...]) -> None:
         _, groups, units = input_shape
         shapes = {"tuning": (groups, self.curves), "pairs": (math.comb(groups, 2), self.curves**2)}
@@ -105,12 +111,14 @@ class SimilarityNovelty(Priority):
     def _familiarity(self, k: tf.Tensor) -> tf.Tensor:
         return tf.maximum(tf.reduce_sum(self.mixture * k, 2), 1e-30)
 
+    @override
     def call(self, record: Record) -> tf.Tensor:
         groups, usable = self._groups(record)
         novelty = -tf.reduce_sum(tf.math.log(self._familiarity(self._components(groups))), 1)
         # Each group is in M - 1 pairs.
         return tf.where(usable, novelty / (groups.shape[1] - 1 if self.kind == "pairs" else 1), -math.inf)
 
+    @override
     def update(self, record: Record, weights: tf.Tensor) -> None:
         groups, usable = self._groups(record)
         k = self._components(groups)

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import tensorflow as tf
+from typing_extensions import override
 
 from prl_keras.core.component import register
 from prl_keras.core.errors import check_number
@@ -28,6 +29,7 @@ class ViewDistance(Priority):
         super().__init__(**kwargs)
         self.augment = augment
 
+    @override
     def call(self, record: Record) -> tf.Tensor:
         if self.augment is random_view and not record.inputs.shape[1:].is_fully_defined():
             raise MissingField(
@@ -43,6 +45,9 @@ class ClusterDistance(Priority):
 
     The centres start at the first codes seen, and each batch moves them by `rate` towards the mean of
     their members (online k-means). A centre without members jumps to a code of the batch.
+
+    Raises:
+        UserError: If a number is out of range.
     """
 
     def __init__(self, clusters: int = 10, rate: float = 0.1, **kwargs: Any) -> None:
@@ -51,13 +56,16 @@ class ClusterDistance(Priority):
         check_number("rate", rate, 0, 1)
         self.clusters, self.rate = clusters, rate
 
+    @override
     def state_shape(self, record: Record) -> tuple[int | None, ...]:
         return code_shape(record)
 
+    @override
     def build(self, input_shape: tuple[Any, ...]) -> None:
         self.centres = self.add_state("centres", (self.clusters, input_shape[1]))
         self.started = self.add_state("started")
 
+    @override
     def calibrate(self, record: Record) -> None:
         self.prepare(record)
         code, usable = finite_rows(record.code)
@@ -70,6 +78,7 @@ class ClusterDistance(Priority):
         self.centres.assign(tf.where(count > 0, centres + self.rate * (mean - centres), fresh))
         self.started.assign(1.0)
 
+    @override
     def call(self, record: Record) -> tf.Tensor:
         code, usable = finite_rows(record.code)
         return tf.where(usable, tf.reduce_min(distances(code, self.centres), 1), -math.inf)

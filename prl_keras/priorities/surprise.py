@@ -3,6 +3,7 @@
 from typing import Any
 
 import tensorflow as tf
+from typing_extensions import override
 
 from prl_keras.core import randomness
 from prl_keras.core.component import register
@@ -23,6 +24,9 @@ class Saliency(Priority):
 
     Args:
         patch: The patch's side, as a share of each side of an image or of a vector's length.
+
+    Raises:
+        UserError: If `patch` is not between 0.001 and 1.
     """
 
     def __init__(self, patch: float = 0.3, **kwargs: Any) -> None:
@@ -43,6 +47,7 @@ class Saliency(Priority):
             mask *= tf.reshape(tf.cast((offset >= 0) & (offset < length), tf.float32), shape)
         return mask
 
+    @override
     def call(self, record: Record) -> tf.Tensor:
         if record.has("target"):
             raise MissingField(
