@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import tensorflow as tf
+from typing_extensions import override
 
 from prl_keras.core import randomness, tensors
 from prl_keras.core.component import register
@@ -33,6 +34,9 @@ class Softmax(Selector):
         temperature: In standard deviations of the batch's scores, or a Keras schedule.
         epsilon: A share, or a Keras schedule.
         standardise: False takes the raw scores.
+
+    Raises:
+        UserError: If a number is out of range.
     """
 
     def __init__(
@@ -43,6 +47,7 @@ class Softmax(Selector):
         check_scheduled("epsilon", epsilon, 0, 1)
         self.temperature, self.epsilon, self.standardise = temperature, epsilon, standardise
 
+    @override
     def call(self, scores: tf.Tensor, draw: Draw) -> tf.Tensor:
         scores = tensors.standardise(scores) if self.standardise else scores
         temperature = tf.maximum(tf.cast(draw.value(self.temperature), tf.float32), 1e-30)
@@ -55,6 +60,9 @@ class ConstantEntropy(Selector):
 
     The weights are then as spread out as if `share` of the batch had won outright. After that, the share
     `epsilon` of the weight is dealt out at random. Both accept Keras schedules.
+
+    Raises:
+        UserError: If a number is out of range.
     """
 
     def __init__(self, share: Scheduled = 0.2, epsilon: Scheduled = 0.04, **kwargs: Any) -> None:
@@ -63,6 +71,7 @@ class ConstantEntropy(Selector):
         check_scheduled("epsilon", epsilon, 0, 1)
         self.share, self.epsilon = share, epsilon
 
+    @override
     def call(self, scores: tf.Tensor, draw: Draw) -> tf.Tensor:
         scores = tensors.standardise(scores)
         goal = tf.math.log(draw.share(self.share) * tf.cast(tf.shape(scores)[0], tf.float32))
@@ -86,6 +95,9 @@ class Proportional(Selector):
         alpha: 0 is uniform; larger is greedier. It and `epsilon` accept Keras schedules.
         epsilon: Added to every p.
         ranks: False takes p = score / largest score + ε, after shifting the scores up if any is negative.
+
+    Raises:
+        UserError: If a number is out of range.
     """
 
     def __init__(self, alpha: Scheduled = 0.7, epsilon: Scheduled = 0.0, ranks: bool = True, **kwargs: Any) -> None:
@@ -94,6 +106,7 @@ class Proportional(Selector):
         check_scheduled("epsilon", epsilon, 0, 1)
         self.alpha, self.epsilon, self.ranks = alpha, epsilon, ranks
 
+    @override
     def call(self, scores: tf.Tensor, draw: Draw) -> tf.Tensor:
         usable = scores > -math.inf
         scores = tf.clip_by_value(scores, -1e37, 1e37)

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import tensorflow as tf
+from typing_extensions import override
 
 from prl_keras.core import randomness, tensors
 from prl_keras.core.component import register
@@ -13,7 +14,7 @@ from prl_keras.selectors.base import Draw, Scheduled, Selector, check_scheduled,
 __all__ = ["AdaptiveThreshold", "Threshold"]
 
 
-def _lucky(draw: Draw, epsilon: Scheduled) -> tf.Tensor:
+def _wins_by_chance(draw: Draw, epsilon: Scheduled) -> tf.Tensor:
     return randomness.uniform(draw.seeds, "lottery") < draw.share(epsilon)
 
 
@@ -25,6 +26,9 @@ class Threshold(Selector):
         threshold: In standard deviations above the batch's mean, or a Keras schedule.
         epsilon: A probability, or a Keras schedule.
         standardise: False compares the raw scores.
+
+    Raises:
+        UserError: If a number is out of range.
     """
 
     def __init__(
@@ -35,9 +39,10 @@ class Threshold(Selector):
         check_scheduled("epsilon", epsilon, 0, 1)
         self.threshold, self.epsilon, self.standardise = threshold, epsilon, standardise
 
+    @override
     def call(self, scores: tf.Tensor, draw: Draw) -> tf.Tensor:
         scores = tensors.standardise(scores) if self.standardise else scores
-        return (scores > tf.cast(draw.value(self.threshold), tf.float32)) | _lucky(draw, self.epsilon)
+        return (scores > tf.cast(draw.value(self.threshold), tf.float32)) | _wins_by_chance(draw, self.epsilon)
 
 
 @register
@@ -46,6 +51,14 @@ class AdaptiveThreshold(Selector):
 
     It starts at the first batch's quantile, and after each batch moves by `rate` towards that batch's.
     Each sample below it wins with probability `epsilon`.
+
+    Args:
+        share: The share of a batch that should reach the threshold.
+        rate: How fast it follows, from 0 to 1.
+        epsilon: A probability, or a Keras schedule.
+
+    Raises:
+        UserError: If a number is out of range.
     """
 
     def __init__(self, share: float = 0.2, rate: float = 0.1, epsilon: Scheduled = 0.01, **kwargs: Any) -> None:
@@ -56,6 +69,7 @@ class AdaptiveThreshold(Selector):
         self.share, self.rate, self.epsilon = share, rate, epsilon
         self.threshold = self.add_state("threshold", value=-math.inf)
 
+    @override
     def call(self, scores: tf.Tensor, draw: Draw) -> tf.Tensor:
         usable = scores > -math.inf
         passing = tf.round(self.share * tf.reduce_sum(tf.cast(usable, tf.float32)))
@@ -63,4 +77,4 @@ class AdaptiveThreshold(Selector):
         threshold = tf.where(tf.math.is_finite(self.threshold), self.threshold, quantile)
         moved = threshold + self.rate * (quantile - threshold)
         self.threshold.assign(tf.where(tf.math.is_finite(moved), moved, self.threshold))
-        return (usable & (scores >= threshold)) | _lucky(draw, self.epsilon)
+        return (usable & (scores >= threshold)) | _wins_by_chance(draw, self.epsilon)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import tensorflow as tf
+from typing_extensions import override
 
 from prl_keras.core import randomness
 from prl_keras.core.component import register
@@ -12,7 +13,7 @@ from prl_keras.selectors.base import Draw, Scheduled, Selector, check_scheduled,
 __all__ = ["TopK", "Uniform"]
 
 
-def _first(order: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+def _is_among_first(order: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
     """True for the samples in the first `count` places of `order`."""
     # Not invert_permutation: XLA tries to fold it, and so interprets the whole network while compiling.
     return tf.scatter_nd(order[:, None], tf.range(tf.shape(order)[0]), tf.shape(order)) < count
@@ -24,12 +25,16 @@ class TopK(Selector):
 
     Ties are broken at random. A short batch scales k with it, to at least 1.
 
-    >>> TopK(k=2, epsilon=0)([0.1, 0.9, float("nan"), 0.5]).numpy().tolist()
-    [0.0, 1.0, 0.0, 1.0]
-
     Args:
         k: Winners in a full batch, or a Keras schedule of them.
         epsilon: The share of winners that are random, or a Keras schedule.
+
+    Raises:
+        UserError: If a number is out of range, or when k is larger than the batch.
+
+    Example:
+        >>> TopK(k=2, epsilon=0)([0.1, 0.9, float("nan"), 0.5]).numpy().tolist()
+        [0.0, 1.0, 0.0, 1.0]
     """
 
     may_reject_all = False
@@ -47,6 +52,7 @@ class TopK(Selector):
             return None
         return round(self.k * self.epsilon) / self.k
 
+    @override
     def check(self, batch_size: int) -> None:
         k = round(float(self.k(0))) if callable(self.k) else self.k
         if k > batch_size:
@@ -54,20 +60,22 @@ class TopK(Selector):
                 f"k must be between 1 and the batch size ({batch_size}). Received: k={k}. Lower k or raise batch_size."
             )
 
+    @override
     def winners(self, count: Any, batch_size: int | None) -> Any:
-        return None if callable(self.k) else _scaled(tf.constant(self.k, tf.float64), count, batch_size)
+        return None if callable(self.k) else _winners_in_batch(tf.constant(self.k, tf.float64), count, batch_size)
 
+    @override
     def call(self, scores: tf.Tensor, draw: Draw) -> tf.Tensor:
-        k = _scaled(draw.value(self.k), tf.shape(scores)[0], draw.batch_size)
+        k = _winners_in_batch(draw.value(self.k), tf.shape(scores)[0], draw.batch_size)
         epsilon = tf.clip_by_value(draw.value(self.epsilon), 0, 1)
         lucky = tf.cast(tf.round(tf.cast(k, tf.float64) * epsilon), tf.int32)
         shuffled = draw.order("ties")
-        best = _first(tf.gather(shuffled, descending(tf.gather(scores, shuffled))), k - lucky)
+        best = _is_among_first(tf.gather(shuffled, descending(tf.gather(scores, shuffled))), k - lucky)
         tickets = tf.where(best, -1, randomness.integers(draw.seeds, "lottery"))
-        return best | _first(descending(tickets), lucky)
+        return best | _is_among_first(descending(tickets), lucky)
 
 
-def _scaled(k: tf.Tensor, count: Any, batch_size: int | None) -> tf.Tensor:
+def _winners_in_batch(k: tf.Tensor, count: Any, batch_size: int | None) -> tf.Tensor:
     if batch_size is not None:
         k = k * tf.cast(tf.minimum(count, batch_size), tf.float64) / batch_size
     return tf.minimum(tf.maximum(tf.cast(tf.round(k), tf.int32), 1), count)
