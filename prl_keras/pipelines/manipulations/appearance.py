@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from scipy import ndimage
+from typing_extensions import override
 
 from prl_keras.core import randomness
 from prl_keras.core.component import register
@@ -19,13 +20,21 @@ _COLOURS = ("red", "green", "blue")
 
 @register
 class Colour(Manipulation):
-    """Show a grey image in one channel of three."""
+    """Show a grey image in one channel of three.
+
+    Args:
+        colours: The levels: two or three of "red", "green" and "blue".
+
+    Raises:
+        UserError: If one is another, or when it is called on images that aren't grey.
+    """
 
     def __init__(self, colours: Sequence[str] = _COLOURS, **kwargs: Any) -> None:
         super().__init__(colours, **kwargs)
         for colour in colours:
             check_choice("colour", colour, _COLOURS)
 
+    @override
     def call(self, stimuli: tf.Tensor, level: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
         if stimuli.shape[3] != 1:
             raise UserError(
@@ -38,13 +47,21 @@ class Colour(Manipulation):
 
 @register
 class Blur(Manipulation):
-    """Gaussian blur of `sigmas` pixels. Borders reflect, so the mean intensity stays."""
+    """Gaussian blur of `sigmas` pixels. Borders reflect, so the mean intensity stays.
+
+    Args:
+        sigmas: The standard deviation at each level, from 0 to 512.
+
+    Raises:
+        UserError: If the levels are no list of different numbers within range.
+    """
 
     def __init__(self, sigmas: Sequence[float], **kwargs: Any) -> None:
         sigmas = checked_levels("sigmas", sigmas, 0, 512)
         super().__init__(sigmas, **kwargs)
         self.sigmas = np.array(sigmas)
 
+    @override
     def call(self, stimuli: tf.Tensor, level: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
         def matrices(size: int) -> tf.Tensor:
             eye = np.eye(size, dtype=np.float32)
@@ -56,13 +73,21 @@ class Blur(Manipulation):
 
 @register
 class Contrast(Manipulation):
-    """Scale each channel about its mean, which stays. `factors` end at 1, since more would clip."""
+    """Scale each channel about its mean, which stays. `factors` end at 1, since more would clip.
+
+    Args:
+        factors: The factor at each level, from 0 to 1.
+
+    Raises:
+        UserError: If the levels are no list of different numbers within range.
+    """
 
     def __init__(self, factors: Sequence[float], **kwargs: Any) -> None:
         factors = checked_levels("factors", factors, 0, 1)
         super().__init__(factors, **kwargs)
         self.factors = np.array(factors)
 
+    @override
     def call(self, stimuli: tf.Tensor, level: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
         mean = tf.reduce_mean(stimuli, (1, 2), keepdims=True)
         return mean + of_level(self.factors, level, stimuli) * (stimuli - mean)  # type: ignore[arg-type]
@@ -74,6 +99,12 @@ class Noise(Manipulation):
 
     Clipped noise would brighten dark images. So every level first shrinks the image towards grey by the
     same amount, just enough to keep the strongest noise inside [0, 1].
+
+    Args:
+        sigmas: The standard deviation at each level.
+
+    Raises:
+        UserError: If the levels are no list of different numbers within range.
     """
 
     noisy = True
@@ -83,6 +114,7 @@ class Noise(Manipulation):
         super().__init__(sigmas, **kwargs)
         self.reach = np.sqrt(3) * np.array(sigmas)
 
+    @override
     def call(self, stimuli: tf.Tensor, level: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
         room = float(self.reach.max())
         noise = 2 * randomness.uniform(seeds, "pixel noise", tuple(stimuli.shape[1:])) - 1

@@ -8,6 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+from typing_extensions import override
 
 from prl_keras.core import randomness
 from prl_keras.core.component import Component, register
@@ -20,10 +21,22 @@ MAX_LEVELS = 256
 
 
 def level_name(value: Any) -> str:
+    """Return the name of the level with this `value`. A number has no needless zeros."""
     return f"{value:.10g}" if isinstance(value, numbers.Real) else str(value)
 
 
 def checked_levels(name: str, values: Iterable[Any], *bounds: float, whole: bool = False) -> list[Any]:
+    """Return a manipulation's numeric levels as a list.
+
+    Args:
+        name: That of its argument, for the message.
+        values: What was given.
+        *bounds: The least and the largest value allowed.
+        whole: Whether they must be integers.
+
+    Raises:
+        UserError: If they are no list of such numbers.
+    """
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise UserError(f"{name} must be a list of levels. Received: {name}={values!r}.")
     values = list(values)
@@ -37,6 +50,9 @@ class Manipulation(Component):
 
     Images are (N, height, width, channels). Sounds are waves (N, samples, ears), before the spectrogram.
 
+    Args:
+        levels: The levels' values or names.
+
     Attributes:
         levels: The levels' names.
         variants: Ways to show one level, such as a shift's two signs. `seed % variants` picks one: at
@@ -44,6 +60,9 @@ class Manipulation(Component):
         noisy: Whether the seed matters beyond the variant.
         domain: "image", "sound", or None for either.
         compiles: False for code that must run outside a graph.
+
+    Raises:
+        UserError: Unless there are 2 to 256 of them, all different.
     """
 
     variants = 1
@@ -77,15 +96,22 @@ class Manipulation(Component):
         return self.call(stimuli, tf.broadcast_to(tf.cast(level, tf.int32), (count,)), seeds)
 
     def call(self, stimuli: tf.Tensor, level: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
+        """Return the changed stimuli, of one shape at all levels.
+
+        Args:
+            stimuli: A batch, as float32.
+            level: (N,), each one's index into `levels`.
+            seeds: (N,), for each one's variant and any other draw.
+        """
         raise NotImplementedError
 
     def cut_off(self, stimuli: np.ndarray, level: int) -> np.ndarray | None:
-        """(N,): the share of each stimulus that this level pushes out of view, if it moves anything."""
+        """Return the share of each of `stimuli` that a `level` pushes out of view, or None if it moves nothing."""
         return None
 
 
 def of_level(values: Sequence[float], level: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
-    """Each sample's value, shaped to broadcast against `like`."""
+    """Return for each sample the entry of `values` at its `level`, shaped to broadcast against `like`."""
     return per_sample(tf.gather(np.array(values, np.float32), level), like)
 
 
@@ -99,6 +125,9 @@ class Function(Manipulation):
     Args:
         function: Returns the changed stimuli, of one shape at all levels.
         levels: The values, or a dict from names to values.
+
+    Raises:
+        UserError: If the function can't be called in either way, or when it gives stimuli of different shapes.
     """
 
     domain = None
@@ -127,6 +156,7 @@ class Function(Manipulation):
             return (stimuli, value), {"seed": seed}
         return ((stimuli, value, seed) if self.noisy else (stimuli, value)), {}
 
+    @override
     def call(self, stimuli: tf.Tensor, level: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
         stimuli, level, seeds = (np.asarray(tensor) for tensor in (stimuli, level, seeds))
         result = None
@@ -146,7 +176,16 @@ class Function(Manipulation):
 
 @register
 class Crossed(Manipulation):
-    """Every level of `first`, followed by every level of `second`. Levels are named "a/b"."""
+    """Every level of `first`, followed by every level of `second`. Levels are named "a/b".
+
+    Raises:
+        UserError: If one is no manipulation, one is of images and one of sounds, or there are over 256 pairs.
+
+    Example:
+        >>> from prl_keras.pipelines.manipulations import Blur, Colour
+        >>> Crossed(Colour(["red", "blue"]), Blur([0, 1])).levels
+        ('red/0', 'red/1', 'blue/0', 'blue/1')
+    """
 
     def __init__(self, first: Manipulation, second: Manipulation, **kwargs: Any) -> None:
         if not (isinstance(first, Manipulation) and isinstance(second, Manipulation)):
@@ -159,6 +198,7 @@ class Crossed(Manipulation):
         self.variants = first.variants * second.variants
         self.noisy, self.compiles = first.noisy or second.noisy, first.compiles and second.compiles
 
+    @override
     def call(self, stimuli: tf.Tensor, level: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
         count = len(self.second.levels)
         # The second gets fresh bits, so that two noises differ, and keeps its part of the variant.
@@ -166,6 +206,7 @@ class Crossed(Manipulation):
         fresh = randomness.mix(seeds, 1) // (2 * self.second.variants) * self.second.variants
         return self.second(self.first(stimuli, level // count, seeds), level % count, fresh + variant)
 
+    @override
     def cut_off(self, stimuli: np.ndarray, level: int) -> np.ndarray | None:
         first, second = divmod(level, len(self.second.levels))
         shares = [self.first.cut_off(stimuli, first), self.second.cut_off(self.first(stimuli, first).numpy(), second)]

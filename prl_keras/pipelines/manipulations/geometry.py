@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from typing_extensions import override
 
 from prl_keras.core.component import register
 from prl_keras.core.errors import UserError, check_choice, check_number
@@ -15,7 +16,7 @@ from prl_keras.pipelines.manipulations.base import Manipulation, checked_levels
 __all__ = ["Disparity", "Rotate", "Shift", "Symmetry"]
 
 
-def _placement(size: int, margin: int, shift: float) -> np.ndarray:
+def _shift_matrix(size: int, margin: int, shift: float) -> np.ndarray:
     """(size, size): pad an axis by `margin`, shift it, and shrink it back (bilinear, antialiased)."""
     padded = size + 2 * margin
     scale = padded / size
@@ -25,12 +26,12 @@ def _placement(size: int, margin: int, shift: float) -> np.ndarray:
     return (shrink / shrink.sum(1, keepdims=True) @ move).astype(np.float32)
 
 
-def _placed(x: tf.Tensor, margin: int, shifts: Sequence[Sequence[float]], choice: tf.Tensor) -> tf.Tensor:
+def _shifted_copies(x: tf.Tensor, margin: int, shifts: Sequence[Sequence[float]], choice: tf.Tensor) -> tf.Tensor:
     """Each image shifted sideways by every entry of its row of `shifts`: (N, H, W, entries·C)."""
     _, height, width, channels = x.shape
-    vertical = _placement(height, margin, 0)
+    vertical = _shift_matrix(height, margin, 0)
     # (choices, W, W·entries): one product gives all of an image's copies, already interleaved.
-    table = np.stack([np.stack([_placement(width, margin, s).T for s in row], -1) for row in shifts])
+    table = np.stack([np.stack([_shift_matrix(width, margin, s).T for s in row], -1) for row in shifts])
     table = table.reshape(len(shifts), width, -1)
     shrunk = tf.reshape(tf.transpose(x, (0, 3, 2, 1)), (-1, height)) @ vertical.T
     planes = tf.linalg.matrix_transpose(tf.reshape(shrunk, (-1, channels, width, height)))
@@ -39,7 +40,7 @@ def _placed(x: tf.Tensor, margin: int, shifts: Sequence[Sequence[float]], choice
     return tf.reshape(tf.transpose(moved, (0, 2, 3, 4, 1)), (-1, height, width, len(shifts[0]) * channels))
 
 
-def _beyond(stimuli: np.ndarray, pixels: float) -> np.ndarray:
+def _share_beyond(stimuli: np.ndarray, pixels: float) -> np.ndarray:
     """The share of each image in its last `pixels` columns; if negative, in its first."""
     profile = np.abs(stimuli).sum((1, 3))[:, :: -1 if pixels > 0 else 1]
     lost = profile @ np.clip(abs(pixels) - np.arange(profile.shape[1]), 0, 1)
@@ -56,6 +57,13 @@ class Disparity(Manipulation):
         pixels: δ at each level.
         shift: Each eye moves by δ ("full") or by δ/2 ("half").
         margin: Padding on each side; by default the largest δ, so that nothing is cut off.
+
+    Raises:
+        UserError: If the levels are no list of different numbers within range.
+
+    Example:
+        >>> Disparity([0, 2])(np.zeros((3, 28, 28, 1)), level=1).shape
+        TensorShape([3, 28, 28, 2])
     """
 
     variants = 2
@@ -70,13 +78,15 @@ class Disparity(Manipulation):
         check_number("margin", self.margin, 0, 512, whole=True)
         self.shifts = np.array(pixels) * (1 if shift == "full" else 0.5)
 
+    @override
     def call(self, stimuli: tf.Tensor, level: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
         eyes = [(sign * shift, -sign * shift) for shift in self.shifts for sign in (1, -1)]
-        return _placed(stimuli, self.margin, eyes, 2 * level + seeds % 2)
+        return _shifted_copies(stimuli, self.margin, eyes, 2 * level + seeds % 2)
 
+    @override
     def cut_off(self, stimuli: np.ndarray, level: int) -> np.ndarray:
         excess = max(0, self.shifts[level] - self.margin)
-        return (_beyond(stimuli, excess) + _beyond(stimuli, -excess)) / 2
+        return (_share_beyond(stimuli, excess) + _share_beyond(stimuli, -excess)) / 2
 
 
 @register
@@ -88,6 +98,9 @@ class Shift(Manipulation):
         axis: "horizontal" or "vertical".
         margin: Black added on both ends of that axis, which makes the image larger. By default it is
             the largest shift, so that nothing is cut off and nothing is resampled.
+
+    Raises:
+        UserError: If the levels are no list of different numbers within range.
     """
 
     def __init__(
@@ -100,6 +113,7 @@ class Shift(Manipulation):
         self.margin = max(map(abs, pixels)) if margin is None else margin
         check_number("margin", self.margin, 0, 512, whole=True)
 
+    @override
     def call(self, stimuli: tf.Tensor, level: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
         size = stimuli.shape[self.axis]
         origin = np.arange(size + 2 * self.margin) - self.margin - self.pixels[:, None]
@@ -107,14 +121,22 @@ class Shift(Manipulation):
         padded = tf.pad(stimuli, [(0, int(axis == self.axis)) for axis in range(4)])
         return tf.gather(padded, tf.gather(origin, level), axis=self.axis, batch_dims=1)
 
+    @override
     def cut_off(self, stimuli: np.ndarray, level: int) -> np.ndarray:
         shift = int(self.pixels[level])
-        return _beyond(stimuli.swapaxes(self.axis, 2), math.copysign(max(0, abs(shift) - self.margin), shift))
+        return _share_beyond(stimuli.swapaxes(self.axis, 2), math.copysign(max(0, abs(shift) - self.margin), shift))
 
 
 @register
 class Symmetry(Manipulation):
-    """Mirror one half of the image onto the other. Which half is kept is random."""
+    """Mirror one half of the image onto the other. Which half is kept is random.
+
+    Args:
+        axes: The levels: two or more of "both", "left-right", "top-bottom" and "none".
+
+    Raises:
+        UserError: If one is another.
+    """
 
     variants = 4
 
@@ -123,6 +145,7 @@ class Symmetry(Manipulation):
         for name in axes:
             check_choice("symmetry", name, ("both", "left-right", "top-bottom", "none"))
 
+    @override
     def call(self, stimuli: tf.Tensor, level: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
         for name, axis, keep_first in (("left-right", 2, seeds % 2 == 0), ("top-bottom", 1, seeds % 4 < 2)):
             size = stimuli.shape[axis]
@@ -145,6 +168,9 @@ class Rotate(Manipulation):
         degrees: The angle at each level.
         aperture: Fade to black outside the largest circle that fits.
         resampling: "gaussian" (σ = 0.8 pixels) or "bilinear".
+
+    Raises:
+        UserError: If the levels are no list of different numbers, or when the aperture meets an image under 8 pixels.
     """
 
     def __init__(
@@ -181,6 +207,7 @@ class Rotate(Manipulation):
             weights *= (pixels >= 0) & (pixels < size)
         return pixels.clip(0, size - 1).astype(np.int32), weights.astype(np.float32)
 
+    @override
     def call(self, stimuli: tf.Tensor, level: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
         _, height, width, channels = stimuli.shape
         down, across = (
@@ -195,6 +222,7 @@ class Rotate(Manipulation):
         ]
         return tf.reshape(tf.add_n(terms) * self._window(height, width)[:, None], (-1, height, width, channels))
 
+    @override
     def cut_off(self, stimuli: np.ndarray, level: int) -> np.ndarray:
         _, height, width, _ = stimuli.shape
         rows, columns = (places[level] for places in self._origins(height, width, sign=-1))

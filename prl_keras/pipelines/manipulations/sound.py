@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from typing_extensions import override
 
 from prl_keras.core.component import register
 from prl_keras.core.errors import UserError, check_number
@@ -34,6 +35,13 @@ class ITD(_Sound):
 
     The paper's delays are far longer than a head's, which stay below 1 ms. What a delay pushes beyond the
     window is lost; the audit says how much.
+
+    Args:
+        milliseconds: The delay at each level.
+        rate: The recordings' samples a second.
+
+    Raises:
+        UserError: If the levels are no list of different numbers within range.
     """
 
     variants = 2
@@ -44,6 +52,7 @@ class ITD(_Sound):
         check_number("rate", rate, 1, whole=True)
         self.rate, self.delays = rate, np.rint(self.values * rate / 1000).astype(np.int32)
 
+    @override
     def call(self, stimuli: tf.Tensor, level: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
         length, delayed = stimuli.shape[1], stimuli
         for index, delay in enumerate(self.delays):
@@ -51,6 +60,7 @@ class ITD(_Sound):
             delayed = tf.where((level == index)[:, None, None], late, delayed)
         return _one_ear(stimuli, delayed, seeds)
 
+    @override
     def cut_off(self, stimuli: np.ndarray, level: int) -> np.ndarray:
         power = np.square(stimuli).reshape(*stimuli.shape[:2], -1).sum(2)
         return power[:, max(0, power.shape[1] - self.delays[level]) :].sum(1) / np.maximum(power.sum(1), 1e-30)
@@ -62,6 +72,12 @@ class LevelDifference(_Sound):
 
     One ear gains half of it and the other loses half, so the mean level in dB stays. All levels are first
     turned down by half the largest difference, so that no ear passes the recording's peak.
+
+    Args:
+        decibels: The difference at each level, from 0 to 120.
+
+    Raises:
+        UserError: If the levels are no list of different numbers within range.
     """
 
     variants = 2
@@ -70,6 +86,7 @@ class LevelDifference(_Sound):
     def __init__(self, decibels: Sequence[float], **kwargs: Any) -> None:
         super().__init__("decibels", decibels, 0, 120, **kwargs)
 
+    @override
     def call(self, stimuli: tf.Tensor, level: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
         def scaled(sign: int) -> tf.Tensor:
             gains = 10 ** ((sign * self.values - self.values.max()) / 40)
@@ -84,6 +101,12 @@ class Interval(_Sound):
 
     The faster copy ends sooner. So that duration is no confound, every level is cut to the length of the
     fastest one: half the window, if the largest interval is an octave.
+
+    Args:
+        semitones: The interval at each level, from 0 to 24.
+
+    Raises:
+        UserError: If the levels are no list of different numbers within range.
     """
 
     _TAPS = 16
@@ -92,6 +115,7 @@ class Interval(_Sound):
         super().__init__("semitones", semitones, 0, 24, **kwargs)
         self.ratios = 2 ** (self.values / 12)
 
+    @override
     def call(self, stimuli: tf.Tensor, level: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
         length = int(stimuli.shape[1] / self.ratios.max())
         reach = int(np.ceil(self._TAPS / 2 * self.ratios.max()))
@@ -122,7 +146,15 @@ def _gaps(places: np.ndarray, widths: np.ndarray, extent: float, variants: int) 
 
 @register
 class TimeMask(_Sound):
-    """Silence a stretch of `milliseconds`, at one of four places in the window."""
+    """Silence a stretch of `milliseconds`, at one of four places in the window.
+
+    Args:
+        milliseconds: The length of the gap at each level.
+        rate: The recordings' samples a second.
+
+    Raises:
+        UserError: If the levels are no list of different numbers, or when a gap is longer than the sounds.
+    """
 
     variants = 4
 
@@ -131,6 +163,7 @@ class TimeMask(_Sound):
         check_number("rate", rate, 1, whole=True)
         self.rate = rate
 
+    @override
     def call(self, stimuli: tf.Tensor, level: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
         length, widths = stimuli.shape[1], np.rint(self.values * self.rate / 1000)
         if widths.max() > length:
@@ -141,7 +174,15 @@ class TimeMask(_Sound):
 
 @register
 class FrequencyMask(_Sound):
-    """Remove a band that is `hertz` wide, at one of four places below half the sample rate."""
+    """Remove a band that is `hertz` wide, at one of four places below half the sample rate.
+
+    Args:
+        hertz: The width of the band at each level.
+        rate: The recordings' samples a second.
+
+    Raises:
+        UserError: If the levels are no list of different numbers within range.
+    """
 
     variants = 4
 
@@ -150,6 +191,7 @@ class FrequencyMask(_Sound):
         super().__init__("hertz", hertz, 0, rate / 2, **kwargs)
         self.rate = rate
 
+    @override
     def call(self, stimuli: tf.Tensor, level: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
         length = stimuli.shape[1]
         size = 2 ** int(np.ceil(np.log2(2 * length)))  # padded, so that ringing doesn't wrap around
