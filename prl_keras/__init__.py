@@ -23,12 +23,12 @@ _HOMES = {
     "Spectrogram": "pipelines.spectrogram:Spectrogram",
     "Stage": "pipelines.schedule:Stage",
     "Study": "studies.study:Study",
-    "Task": "pipelines.task:Task",
+    "Task": "tasks.task:Task",
     "UserError": "core.errors:UserError",
     "code_version": "core.own_code:code_version",
     "configure": "core.runtime:configure",
     "explore": "studies.explore:explore",
-    "load_model": "training.prioritized:load_model",
+    "load_model": "training.saving:load_model",
     "reproduce": "studies.papers:reproduce",
     "run": "studies.run:run",
 }
@@ -49,13 +49,13 @@ if TYPE_CHECKING:
     from prl_keras.pipelines import sources as sources
     from prl_keras.pipelines.schedule import Stage as Stage
     from prl_keras.pipelines.spectrogram import Spectrogram as Spectrogram
-    from prl_keras.pipelines.task import Task as Task
+    from prl_keras.tasks.task import Task as Task
     from prl_keras.studies.explore import explore as explore
     from prl_keras.studies.papers import reproduce as reproduce
     from prl_keras.studies.run import run as run
     from prl_keras.studies.study import Study as Study
     from prl_keras.training.prioritized import Prioritized as Prioritized
-    from prl_keras.training.prioritized import load_model as load_model
+    from prl_keras.training.saving import load_model as load_model
 
 
 def __getattr__(name: str) -> Any:

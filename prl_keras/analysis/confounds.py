@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from prl_keras.analysis.reading_audit import extent_by_class, reading_findings
+from prl_keras.analysis.reading_audit import extent_by_level, reading_findings
 from prl_keras.pipelines.sources.source import Split
-from prl_keras.pipelines.task import Task
+from prl_keras.tasks.task import Task
 
 __all__ = ["Audit", "audit"]
 
@@ -71,21 +71,21 @@ def audit(task: Task, limit: int = 250) -> Audit:
         >>> audit(Task(source, prl.manipulations.Rotate([0, 360]))).findings
         ['Levels 0 and 360 give identical stimuli.']
     """
-    split, rows = task.source.test, []
+    split, design, rows = task.source.test, task.design, []
     prints = []
     for level, name in enumerate(task.levels):
-        chosen = split.subset(split.labels == level) if task.has_categories else split
-        indices = chosen.spread(limit)
-        shown = [task.present(chosen, indices, level, task.test_seeds(indices, v)) for v in range(task.variants)]
-        cut = None if task.has_categories else task.manipulation.cut_off(chosen.take(indices), level)
+        available = design.rows_at(split, level)
+        chosen = available[split.subset(available).spread(limit)]
+        each_variant = (task.presenter.test_seeds(chosen, variant) for variant in range(task.variants))
+        shown = [task.present(split, chosen, level, seeds) for seeds in each_variant]
+        cut = design.cut_off(split.take(chosen), level)
         measures = pd.DataFrame([_measures(task, x) for x in shown]).mean()
         rows.append({"level": name, **measures, "cut_off": np.nan if cut is None else float(cut.mean())})
         # A random projection tells stimuli apart, and takes far less memory than they do.
         direction = np.random.default_rng(0).normal(size=shown[0][0].size) / np.sqrt(shown[0][0].size)
         prints.append(np.sort([x.reshape(len(x), -1) @ direction for x in shown], 0))
     table = pd.DataFrame(rows)
-    if task.has_categories:  # a manipulation shows the same stimuli, with the same padding, at every level
-        table = table.assign(**extent_by_class(task.source))
+    table = table.assign(**extent_by_level(task.source, design))
     identical = [
         (task.levels[a], task.levels[b])
         for a, b in itertools.combinations(range(len(task.levels)), 2)

@@ -1,6 +1,6 @@
 """Showing stimuli to a frozen model."""
 
-import math
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -12,8 +12,8 @@ from prl_keras.core.internals import allows_xla
 from prl_keras.models.compilation import CompiledFunction
 from prl_keras.models.reader import Reader
 from prl_keras.pipelines.sources.source import Split
-from prl_keras.pipelines.task import Task
 from prl_keras.priorities import as_priority
+from prl_keras.tasks.task import Task
 
 BATCH = 250
 
@@ -32,7 +32,7 @@ class Observer:
     def __init__(self, model: keras.Model, priority: Any = None) -> None:
         self.reader: Reader = getattr(model, "reader", None) or Reader(model)
         self.priority = getattr(model, "priority", None) if priority is None else as_priority(priority)
-        self.measure = "error"
+        self.measure, self.has_code = "error", False  # both are known after the first batch
         jit = model.jit_compile if model.compiled else allows_xla(model)
         self._observe = CompiledFunction(self._fields, try_xla=bool(jit))
 
@@ -42,7 +42,8 @@ class Observer:
         fields = {"error": getattr(record, self.measure)}
         if record.has("target"):
             self.measure = "target error"
-        if record.has("code"):
+        self.has_code = record.has("code")
+        if self.has_code:
             fields["code"] = record.code
         if self.priority is not None:
             fields["priority"] = self.priority(record)
@@ -51,13 +52,27 @@ class Observer:
     def show(
         self, task: Task, split: Split, rows: np.ndarray, levels: np.ndarray, variants: np.ndarray
     ) -> dict[str, np.ndarray]:
-        """The fields for each (row, level, variant), in batches of consecutive entries."""
+        """Show some stimuli, in batches of consecutive entries.
+
+        Args:
+            task: Renders them.
+            split: Holds them.
+            rows: (N,), their positions in the split.
+            levels: (N,), the level of each.
+            variants: (N,), the variant of each.
+
+        Returns:
+            Each field's values, (N, ...).
+
+        Raises:
+            UserError: If an error isn't finite.
+        """
         # Whole sets of levels in each batch, for priorities that compare an input with its batch.
         size = max(1, BATCH // len(task.levels)) * len(task.levels)
         parts = []
         for start in range(0, len(rows), size):
             part = np.arange(start, start + size) % len(rows)  # one shape, so one compilation
-            seeds = task.test_seeds(rows[part], variants[part])
+            seeds = task.presenter.test_seeds(rows[part], variants[part])
             labels = None if split.labels is None else split.labels[rows[part]].astype(np.int32)
             fields = self._observe(task.present(split, rows[part], levels[part], seeds), seeds, labels)
             parts.append({name: values.numpy() for name, values in fields.items()})
@@ -66,11 +81,25 @@ class Observer:
             raise UserError(f"The model's {self.measure} is not finite for some stimuli: it has diverged.")
         return found
 
-    def at_every_level(self, task: Task, rows: np.ndarray) -> dict[str, np.ndarray]:
-        """The fields of some test stimuli: (variants, stimuli, levels, ...)."""
-        # In a fixed random order, so that no batch is all of one class.
-        order = np.random.default_rng(0).permutation(len(rows))
-        shape = (task.variants, len(rows), len(task.levels))
-        variants, stimuli, levels = np.unravel_index(np.arange(math.prod(shape)), shape)
-        found = self.show(task, task.source.test, rows[order][stimuli], levels, variants)
-        return {name: values.reshape(*shape, *values.shape[1:])[:, np.argsort(order)] for name, values in found.items()}
+    def at_every_level(self, task: Task, rows: np.ndarray, fields: Sequence[str]) -> dict[str, np.ndarray]:
+        """Show some test stimuli in every variant of every level at which they can be shown.
+
+        Args:
+            task: Has the stimuli.
+            rows: Their positions in its test split.
+            fields: The fields that are wanted, if the model has them.
+
+        Returns:
+            Each field's values, (variants, stimuli, levels, ...), with NaN where a stimulus has no such level.
+        """
+        split = task.source.test
+        order = np.random.default_rng(0).permutation(len(rows))  # so that no batch is all of one class
+        available = task.design.availability(split)[rows[order]]
+        shape = (task.variants, *available.shape)
+        variants, places, levels = np.nonzero(np.broadcast_to(available, shape))
+        found = self.show(task, split, rows[order[places]], levels, variants)
+        tables = {}
+        for name in found.keys() & fields:
+            tables[name] = np.full(shape + found[name].shape[1:], np.nan, found[name].dtype)
+            tables[name][variants, order[places], levels] = found[name]
+        return tables

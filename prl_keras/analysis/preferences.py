@@ -9,7 +9,7 @@ import pandas as pd
 
 from prl_keras.analysis.measurement import Observer
 from prl_keras.analysis.statistics import wilson
-from prl_keras.pipelines.task import Task
+from prl_keras.tasks.task import Task
 
 __all__ = ["Preference", "preference"]
 
@@ -44,6 +44,7 @@ class Preference:
 
     @property
     def paired(self) -> bool:
+        """Whether every stimulus was shown at every level."""
         return not np.isnan(self.errors).any()
 
     def _shares(self, scores: np.ndarray) -> np.ndarray:
@@ -88,10 +89,12 @@ class Preference:
 
     @property
     def priority_bias(self) -> float | None:
+        """The share of votes for the expected levels, by the learner's own priority."""
         return self._expected_part(self.priority_shares)
 
     @property
     def chance(self) -> float | None:
+        """The bias of a model that is indifferent."""
         return self._expected_part(self.exposure)
 
     @property
@@ -101,17 +104,18 @@ class Preference:
 
     @property
     def error_by_level(self) -> dict[str, float]:
+        """Each level's mean error."""
         return dict(zip(self.levels, np.nanmean(self.errors, 0, dtype=float).tolist(), strict=True))
 
     def mean_error(self, expected: bool | None = None) -> float | None:
-        """The mean over all levels, over the expected ones, or over the others."""
+        """Return the mean error over all levels, or over those that are `expected` (True) or not (False)."""
         means = list(self.error_by_level.values())
         if expected is not None:
             means = [mean for i, mean in enumerate(means) if self.expected and (i in self.expected) == expected]
         return float(np.mean(means)) if means else None
 
     def to_frame(self) -> pd.DataFrame:
-        """One row for each level."""
+        """Return a row for each level, with its error, its shares of the votes, and chance."""
         errors = pd.DataFrame(self.errors, dtype=float)
         return pd.DataFrame(
             {
@@ -134,26 +138,33 @@ def preference(model: keras.Model, task: Task, *, limit: int | None = None, prio
         task: Gives the stimuli and levels.
         limit: Use at most this many stimuli.
         priority: Judge by this priority, in place of the model's own.
+
+    Returns:
+        The errors at each level, and the votes that follow from them.
+
+    Raises:
+        UserError: If the model's error is not finite, or it lacks what the priority needs.
+
+    Example:
+        >>> import prl_keras as prl
+        >>> task = prl.tasks.symmetry(prl.sources.load("sample").limited(10, 10))
+        >>> found = preference(prl.models.LinearAutoencoder(task.shape), task)
+        >>> found.errors.shape, found.chance
+        ((10, 4), 0.25)
     """
-    return observe_preference(Observer(model, priority), task, limit)[0]
+    return observe_preference(Observer(model, priority), task, limit)
 
 
-def observe_preference(
-    observer: Observer, task: Task, limit: int | None = None
-) -> tuple[Preference, dict[str, np.ndarray]]:
-    """The preference, and the observer's fields from which it came."""
-    split = task.source.test
-    rows = split.spread(limit)
-    if task.has_categories:
-        labels = np.asarray(split.labels)
-        rows = np.union1d(rows, np.unique(labels, return_index=True)[1])  # a limit leaves no class out
-        order = np.random.default_rng(0).permutation(len(rows))
-        found = observer.show(task, split, rows[order], labels[rows[order]], np.zeros_like(rows))
-        found = {name: values[np.argsort(order)] for name, values in found.items()}
-        own = labels[rows, None] == np.arange(len(task.levels))
-        tables = {name: np.where(own, found[name][:, None], np.nan) for name in found if name != "code"}
-    else:
-        found = observer.at_every_level(task, rows)
-        tables = {name: found[name].mean(0, dtype=float) for name in found if name != "code"}
-    errors, priorities = tables["error"], tables.get("priority")
-    return Preference(task.levels, task.expected, rows, errors, priorities, observer.measure, task.source.name), found
+def observe_preference(observer: Observer, task: Task, limit: int | None = None) -> Preference:
+    """Return what `preference` does, through an observer, which compiles its pass once for any number of tests.
+
+    Args:
+        observer: Has the model.
+        task: Gives the stimuli and levels.
+        limit: Use at most this many stimuli.
+    """
+    rows = task.design.test_rows(task.source.test, limit)
+    found = observer.at_every_level(task, rows, ["error", "priority"])
+    means = {name: values.mean(0, dtype=float) for name, values in found.items()}
+    errors, priorities = means["error"], means.get("priority")
+    return Preference(task.levels, task.expected, rows, errors, priorities, observer.measure, task.source.name)

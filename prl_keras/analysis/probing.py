@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from prl_keras.analysis.measurement import Observer
 from prl_keras.core.errors import UserError
 from prl_keras.pipelines.sources.source import Split
-from prl_keras.pipelines.task import Task
+from prl_keras.tasks.task import Task
 
 __all__ = ["Probes", "probes"]
 
@@ -37,11 +37,24 @@ class Probes:
 
 
 def probes(model: keras.Model, task: Task, seed: int = 0) -> Probes:
-    """Fit both probes on the training split, and score them on the test split."""
+    """Fit both probes on the training split, and score them on the test split.
+
+    Args:
+        model: A `Prioritized`, or any model that it could wrap.
+        task: Gives the stimuli and their labels.
+        seed: Fixes the levels that are shown, and the paper's probe.
+
+    Returns:
+        Both accuracies.
+
+    Raises:
+        UserError: If the data has fewer than two classes, or the model has no code.
+    """
     return observe_probes(Observer(model), task, seed)
 
 
 def observe_probes(observer: Observer, task: Task, seed: int) -> Probes:
+    """Return what `probes` does for the `observer`'s model, with the same `task`, `seed` and errors."""
     if len(task.source.classes) < 2:
         raise UserError(f"A probe needs labels of two classes or more, and {task.source.name} lacks them.")
     rng = np.random.default_rng(seed)
@@ -49,9 +62,8 @@ def observe_probes(observer: Observer, task: Task, seed: int) -> Probes:
 
     def codes(split: Split, rows: np.ndarray, variants: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         labels = np.asarray(split.labels)[rows]
-        found = observer.show(
-            task, split, rows, labels if task.has_categories else rng.choice(shown, len(rows)), variants
-        )
+        levels = task.design.draw_levels(split, rows, shown, rng)
+        found = observer.show(task, split, rows, levels, variants)
         if "code" not in found:
             raise UserError("A probe needs a model with a code. Pass Prioritized(..., code='name of a layer').")
         return found["code"].astype(float), labels
@@ -67,7 +79,17 @@ def observe_probes(observer: Observer, task: Task, seed: int) -> Probes:
 
 
 def adam_probe(codes: np.ndarray, labels: np.ndarray, classes: int, rng: np.random.Generator) -> np.ndarray:
-    """(D + 1, classes), bias last: a softmax layer as PyTorch starts it, after ten epochs in batches of 250."""
+    """Fit the paper's probe: a softmax layer as PyTorch starts it, for ten epochs in batches of 250.
+
+    Args:
+        codes: (N, units).
+        labels: (N,), indices of classes.
+        classes: How many there are.
+        rng: Draws the initial weights and the order.
+
+    Returns:
+        The weights, (units + 1, classes), with the bias last.
+    """
     inputs = np.column_stack([codes, np.ones(len(codes))])
     weights = rng.uniform(-1, 1, (inputs.shape[1], classes)) / np.sqrt(codes.shape[1])
     mean, square, step = np.zeros_like(weights), np.zeros_like(weights), 0
@@ -82,6 +104,7 @@ def adam_probe(codes: np.ndarray, labels: np.ndarray, classes: int, rng: np.rand
 
 
 def converged_probe(train: tuple[np.ndarray, np.ndarray], test: tuple[np.ndarray, np.ndarray]) -> float:
+    """Return the `test` accuracy of logistic regression fitted to `train`; each is codes and labels."""
     if len(np.unique(train[1])) < 2:
         return float(np.mean(test[1] == train[1][0]))
     # The slight penalty gives separable classes an optimum to converge to.

@@ -3,6 +3,7 @@
 import numpy as np
 
 from prl_keras.core.errors import listed
+from prl_keras.pipelines.designs import Design
 from prl_keras.pipelines.sources.picture_reading import PictureReading
 from prl_keras.pipelines.sources.source import Source, Split
 
@@ -55,21 +56,24 @@ def reading_findings(source: Source) -> list[str]:
     return findings
 
 
-def extent_by_class(source: Source) -> dict[str, np.ndarray]:
-    """Measure how much of the window each class fills, over all stimuli.
+def extent_by_level(source: Source, design: Design) -> dict[str, np.ndarray]:
+    """Measure how much of the window the stimuli of each level fill, over all stimuli.
 
     Args:
-        source: Stimuli with classes.
+        source: The stimuli.
+        design: Says which of them each level has.
 
     Returns:
-        Each class's mean `duration` in seconds if they are sounds, or its mean share of `padding` if they are
-        pictures of which any is padded. Otherwise nothing.
+        Each level's mean `duration` in seconds if they are sounds, or its mean share of `padding` if they are
+        pictures of which any is padded. Otherwise nothing, as when all levels have the same stimuli.
     """
     splits = (source.train, source.test)
-    labels = np.concatenate([np.asarray(split.labels) for split in splits])
+    available = np.concatenate([design.availability(split) for split in splits])
+    if available.all():
+        return {}
 
     def means(values: np.ndarray) -> np.ndarray:
-        return np.array([values[labels == index].mean(dtype=float) for index in range(len(source.classes))])
+        return np.array([values[has_level].mean(dtype=float) for has_level in available.T])
 
     if source.rate:
         samples = np.concatenate([_sounding_samples(chunk) for split in splits for chunk in split.chunks()])

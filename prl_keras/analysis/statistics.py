@@ -10,10 +10,9 @@ import pandas as pd
 from scipy import stats
 
 from prl_keras.core.errors import UserError
+from prl_keras.core.verdicts import FAILS, HOLDS, UNDECIDED
 
 __all__ = ["Estimate", "compare", "estimate", "paired"]
-
-HOLDS, FAILS, UNDECIDED = "holds", "doesn't hold", "undecided"
 
 
 @dataclass(frozen=True)
@@ -32,18 +31,19 @@ class Estimate:
     values: tuple[float, ...]
 
     def above(self, bound: float = 0.0) -> str:
-        """The verdict on "the mean is above `bound`"."""
+        """Return the verdict on "the mean is above `bound`"."""
         if self.low > bound:
             return HOLDS
         return FAILS if self.high <= bound else UNDECIDED
 
     def below(self, bound: float = 0.0) -> str:
+        """Return the verdict on "the mean is below `bound`"."""
         if self.high < bound:
             return HOLDS
         return FAILS if self.low >= bound else UNDECIDED
 
     def within(self, margin: float) -> str:
-        """The verdict on "the mean is within ±`margin` of zero"."""
+        """Return the verdict on "the mean is within ±`margin` of zero"."""
         if -margin < self.low and self.high < margin:
             return HOLDS
         return FAILS if self.low > margin or self.high < -margin else UNDECIDED
@@ -57,10 +57,11 @@ class Estimate:
 
 
 def estimate(values: Any) -> Estimate:
-    """From one value for each seed.
+    """Return the mean of `values`, one for each seed, with its interval.
 
-    >>> print(estimate([1, 2, 3]))
-    2 [-0.484, 4.48]
+    Example:
+        >>> print(estimate([1, 2, 3]))
+        2 [-0.484, 4.48]
     """
     values = np.asarray(values, float)
     mean = float(values.mean()) if len(values) else math.nan
@@ -75,7 +76,7 @@ def estimate(values: Any) -> Estimate:
 
 
 def wilson(share: float, count: float) -> tuple[float, float]:
-    """Wilson's 95% interval for a proportion."""
+    """Return Wilson's 95% interval for a `share` of `count` independent votes."""
     z = 1.959964
     centre = share + z * z / (2 * count)
     reach = z * math.sqrt(max(0.0, share * (1 - share)) / count + z * z / (4 * count * count))
@@ -83,7 +84,23 @@ def wilson(share: float, count: float) -> tuple[float, float]:
 
 
 def paired(table: pd.DataFrame, measure: str, treatment: str, control: str, column: str = "method") -> Estimate:
-    """`treatment` minus `control`, over the seeds that have both. `table` has one row for each seed of each."""
+    """Return the estimate of one method minus another, over the seeds that have both.
+
+    Args:
+        table: A row for each seed of each method, with the column `seed`.
+        measure: The column to compare.
+        treatment: The first method.
+        control: The second.
+        column: The column that names the methods.
+
+    Raises:
+        UserError: If a seed has several rows for one method.
+
+    Example:
+        >>> table = pd.DataFrame({"method": ["a", "b"] * 2, "seed": [0, 0, 1, 1], "bias": [0.75, 0.5, 1.0, 0.25]})
+        >>> paired(table, "bias", "a", "b").values
+        (0.25, 0.75)
+    """
     return estimate(_differences(table, measure, treatment, control, column))
 
 
@@ -97,7 +114,20 @@ def _differences(table: pd.DataFrame, measure: str, treatment: str, control: str
 
 
 def compare(table: pd.DataFrame, keys: Sequence[str], measures: Sequence[str], treatment: str = "prl") -> pd.DataFrame:
-    """Paired differences between `treatment` and every other method, for each setting of `keys`."""
+    """Compare one method with each of the others, seed by seed.
+
+    Args:
+        table: A row for each run, with the columns `method` and `seed`.
+        keys: The columns that tell settings apart. Each setting is compared on its own.
+        measures: The columns to compare.
+        treatment: The method from which the others are subtracted.
+
+    Returns:
+        A row for each setting, control and measure, with both means, the difference, its interval and its effect size.
+
+    Raises:
+        UserError: If a seed has several rows for one method in one setting.
+    """
     rows = []
     for labels, group in groups(table, keys):
         for control in group["method"][group["method"] != treatment].unique():
@@ -126,6 +156,19 @@ def compare(table: pd.DataFrame, keys: Sequence[str], measures: Sequence[str], t
 
 
 def groups(table: pd.DataFrame, keys: Sequence[str]) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
-    """The rows of each setting of `keys`, in order; with no keys, all of them."""
+    """Yield the labels and the rows of `table` for each setting of `keys`, in order; with no keys, all rows."""
     for values, group in table.groupby(list(keys), sort=False, dropna=False) if keys else [((), table)]:
         yield dict(zip(keys, values, strict=True)), group
+
+
+def pareto_front(table: pd.DataFrame, lower: str, higher: str) -> pd.DataFrame:
+    """Return the rows that no other beats in both of two columns, from the best in `lower` on.
+
+    Args:
+        table: The rows.
+        lower: The column in which less is better.
+        higher: The column in which more is better.
+    """
+    ordered = table.sort_values([lower, higher], ascending=[True, False])
+    best_before = ordered[higher].cummax().shift(fill_value=-math.inf)
+    return ordered[ordered[higher] > best_before]

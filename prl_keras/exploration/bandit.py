@@ -1,6 +1,7 @@
 """Agents: each chooses an arm, and learns from the reward."""
 
 import numpy as np
+from typing_extensions import override
 
 from prl_keras.core.errors import check_number
 
@@ -24,6 +25,7 @@ class Boltzmann:
         self.values, self.counts = np.zeros(arms), np.zeros(arms, int)
 
     def probabilities(self) -> np.ndarray:
+        """Return each arm's probability at the next pull."""
         pulls = self.counts.sum()
         if pulls < self.alternate:
             return np.eye(len(self.counts))[pulls % len(self.counts)]
@@ -31,27 +33,29 @@ class Boltzmann:
         return odds / odds.sum()
 
     def choose(self, chance: float) -> int:
-        """The arm for a uniform draw in [0, 1)."""
+        """Return the arm for `chance`, a uniform draw in [0, 1)."""
         return min(int(np.searchsorted(self.probabilities().cumsum(), chance, side="right")), len(self.counts) - 1)
 
     def learn(self, arm: int, reward: float) -> None:
+        """Count a pull of `arm`, and move its value towards `reward`."""
         self.counts[arm] += 1
         self.values[arm] += (reward - self.values[arm]) / self.counts[arm]
 
 
 class RandomArm(Boltzmann):
-    """The control that ignores its rewards."""
+    """The control that ignores its rewards, and pulls one of its `arms` at random."""
 
     def __init__(self, arms: int) -> None:
         super().__init__(arms, inverse_temperature=0, alternate=0)
 
 
 class FixedArm(Boltzmann):
-    """The control that always pulls one arm, from the very first sample."""
+    """The control that always pulls the one `arm`, an index among its `arms`, from the very first sample."""
 
     def __init__(self, arms: int, arm: int) -> None:
         super().__init__(arms)
         self.arm = arm
 
+    @override
     def probabilities(self) -> np.ndarray:
         return np.eye(len(self.counts))[self.arm]

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from prl_keras.core.errors import UserError
+from prl_keras.core.streams import Stream
 from prl_keras.exploration.bandit import Boltzmann, FixedArm
 from prl_keras.exploration.rewards import Rewarder
 from prl_keras.exploration.worlds import World
@@ -40,6 +41,9 @@ class Explorer:
         standardise: Measure rewards in standard deviations of the priority over the buffer, taken anew
             after each learning phase.
         seed: Fixes every draw.
+
+    Raises:
+        UserError: If the buffer would pass the limit of 4 GiB, or the network lacks what the priority needs.
     """
 
     def __init__(
@@ -69,25 +73,27 @@ class Explorer:
 
     @property
     def buffer(self) -> np.ndarray:
+        """All the samples so far, (samples, *shape)."""
         return self._buffer[: sum(map(len, self.pulled))]
 
     @property
     def variables(self) -> list[keras.Variable]:
+        """Those of the network, the reward and the optimizer."""
         return [*self.model.variables, self._learner.steps_done, *self.model.optimizer.variables]
 
-    def _rng(self, purpose: int, part: int = 0) -> np.random.Generator:
-        return np.random.default_rng([self.seed, 4 + purpose, len(self.pulled), part])
+    def _rng(self, stream: Stream, part: int = 0) -> np.random.Generator:
+        return stream.generator(self.seed, len(self.pulled), part)
 
     def _candidates(self, pulls: int) -> Iterator[tuple[int, np.ndarray]]:
         """The first pull of a block, and what each arm would give at each of its pulls: (pulls, arms, *shape)."""
         arms = range(len(self.world.arms))
         size = math.ceil(pulls / math.ceil(pulls / max(1, _CANDIDATES // len(arms))))
         for start in range(0, pulls, size):
-            rng = self._rng(0, start)
+            rng = self._rng(Stream.CANDIDATES, start)
             yield start, np.stack([self.world.sample(arm, size, rng) for arm in arms], 1)
 
     def replay(self, arms: np.ndarray) -> None:
-        """Add a round to the buffer in which these arms were pulled."""
+        """Add a round to the buffer in which these `arms` were pulled."""
         filled = len(self.buffer)
         for start, block in self._candidates(len(arms)):
             chosen = arms[start : start + len(block)]
@@ -95,13 +101,13 @@ class Explorer:
         self.pulled.append(arms)
 
     def initialise(self, samples: int) -> None:
-        """Collect from random arms, and learn nothing."""
-        arms = self._rng(1).integers(len(self.world.arms), size=samples)
+        """Collect so many `samples` from random arms, and learn nothing."""
+        arms = self._rng(Stream.INITIAL_ARMS).integers(len(self.world.arms), size=samples)
         self.replay(np.full(samples, self.agent.arm) if isinstance(self.agent, FixedArm) else arms)
 
     def learn(self, steps: int, batch_size: int) -> float:
-        """Train on random batches of the whole buffer, and return the mean loss."""
-        buffer, rng = self.buffer, self._rng(2)
+        """Train for `steps` on random batches of `batch_size` from the whole buffer, and return the mean loss."""
+        buffer, rng = self.buffer, self._rng(Stream.REPLAY)
         self._learner.reset_metrics()
         # A network for vectors takes less time for a step than for the call. Convolutions are slow in a loop.
         together = math.gcd(steps, 20) if len(self.world.shape) == 1 else 1
@@ -121,20 +127,22 @@ class Explorer:
             tf.while_loop(lambda index: index < batches.shape[0], step, [0])
 
     def experience(self) -> np.ndarray:
-        """The buffer, or of a large one an even sample."""
+        """Return the buffer, or an even sample of a large one."""
         most = min(5000, max(250, _CALIBRATION_VALUES // math.prod(self.world.shape)))
         return self.buffer[:: math.ceil(len(self.buffer) / most)]
 
     def explore(self, pulls: int) -> np.ndarray:
-        """Pull arms with the network frozen, and return the rewards."""
+        """Make so many `pulls` with the network frozen, and return their rewards."""
         warm_up = self.standardise and len(self.pulled) == 1
         known = self.rewarder.calibrate(self.experience(), warm_up).astype(float)
         known = known[np.isfinite(known)] if np.isfinite(known).any() else np.zeros(1)
-        chances, arms, rewards = self._rng(3).random(pulls), np.zeros(pulls, int), np.zeros(pulls)
+        chances, arms, rewards = self._rng(Stream.CHOICES).random(pulls), np.zeros(pulls, int), np.zeros(pulls)
         mean, spread, filled = known.mean(), known.std(), len(self.buffer)
         varies = spread > _ROUNDING * abs(mean)
         for start, block in self._candidates(pulls):
-            pull = self.rewarder.offer(block.reshape(-1, *self.world.shape), int(self._rng(4, start).integers(2**31)))
+            pull = self.rewarder.offer(
+                block.reshape(-1, *self.world.shape), int(self._rng(Stream.REWARD_SEEDS, start).integers(2**31))
+            )
             for offset, turn in enumerate(range(start, min(start + len(block), pulls))):
                 arm = arms[turn] = self.agent.choose(chances[turn])
                 reward = np.nan_to_num(pull(offset * block.shape[1] + arm), neginf=known.min(), posinf=known.max())

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from prl_keras.core.errors import check_choice, check_number
+from prl_keras.core.streams import Stream
 
 __all__ = ["STRATEGIES", "Generator", "MLPGenerator"]
 
@@ -24,10 +25,14 @@ class Generator(Protocol):
     training: dict[str, Any]
 
     def factors(self, strategy: str, count: int, rng: np.random.Generator) -> np.ndarray:
-        """(count, factors)."""
+        """Return `count` settings of the factors, (count, factors), drawn with `rng` by one `strategy`.
+
+        Raises:
+            UserError: If that is none of `STRATEGIES`.
+        """
 
     def render(self, factors: np.ndarray) -> np.ndarray:
-        """(count, *shape), float32."""
+        """Return the stimuli that `factors` give, (count, *shape), as float32."""
 
 
 class MLPGenerator:
@@ -35,13 +40,20 @@ class MLPGenerator:
 
     The outputs are centred, and divided by one standard deviation. Factors are uniform in [0, 1]:
     independent ("disentangled"), all equal ("entangled"), or 0.5 but for the first ("single").
+
+    Args:
+        factors: How many there are, from 2 to 50.
+        seed: Fixes the weights.
+
+    Raises:
+        UserError: If `factors` is out of range.
     """
 
     shape: tuple[int, ...] = (50,)
 
     def __init__(self, factors: int = 3, seed: int = 0) -> None:
         check_number("factors", factors, 2, 50, whole=True)
-        rng = np.random.default_rng([seed, 2, 0, 0])
+        rng = Stream.WORLD.generator(seed)
         self.name = f"synthetic world with {factors} factors"
         self.names = tuple(f"factor {index + 1}" for index in range(factors))
         self.first, self.bias, self.second = (
@@ -60,6 +72,7 @@ class MLPGenerator:
         return np.maximum(factors @ self.first + self.bias, 0) @ self.second
 
     def factors(self, strategy: str, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Return `count` settings of the factors, drawn with `rng` by one `strategy`."""
         check_choice("strategy", strategy, STRATEGIES)
         factors = rng.random((count, len(self.names)))
         if strategy != "disentangled":
@@ -67,4 +80,5 @@ class MLPGenerator:
         return factors
 
     def render(self, factors: np.ndarray) -> np.ndarray:
+        """Return the outputs for `factors`, (count, 50)."""
         return ((self._raw(factors) - self.mean) / self.scale).astype(np.float32)

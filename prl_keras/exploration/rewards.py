@@ -16,7 +16,12 @@ Fields = dict[str, tf.Tensor]
 
 
 class Rewarder:
-    """The network is frozen during a round, so it sees many candidates at once; only the pulled ones count."""
+    """The network is frozen during a round, so it sees many candidates at once; only the pulled ones count.
+
+    Args:
+        reader: Reads the network.
+        priority: The reward.
+    """
 
     def __init__(self, reader: Reader, priority: Priority) -> None:
         self.reader, self.priority = reader, priority

@@ -14,7 +14,14 @@ _SKY = (0.6, 0.85, 0.98)
 
 
 class SceneFactors:
-    """Factors are indices. The entangled strategy gives all three hues one value; the rest stay free."""
+    """Factors are indices. The entangled strategy gives all three hues one value; the rest stay free.
+
+    Args:
+        size: The pictures' side: 8, 16, 32 or 64.
+
+    Raises:
+        UserError: If it is another.
+    """
 
     names: tuple[str, ...] = ("floor hue", "wall hue", "object hue", "scale", "shape", "orientation")
     counts: tuple[int, ...] = (10, 10, 10, 8, 4, 15)
@@ -29,6 +36,7 @@ class SceneFactors:
         self.training: dict[str, Any] = {"batch_size": 64, "learning_rate": 2e-3}
 
     def factors(self, strategy: str, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Return the indices of `count` scenes' six factors, drawn with `rng` by one `strategy`."""
         check_choice("strategy", strategy, STRATEGIES)
         factors = rng.integers(self.counts, size=(count, 6))
         if strategy == "entangled":
@@ -39,7 +47,11 @@ class SceneFactors:
 
 
 class RenderedScenes(SceneFactors):
-    """Our own flat-shaded drawings, which need no download. They are not 3D Shapes, and results say so."""
+    """Our own flat-shaded drawings, which need no download. They are not 3D Shapes, and results say so.
+
+    Args:
+        size: The pictures' side: 8, 16, 32 or 64.
+    """
 
     def __init__(self, size: int = 16) -> None:
         super().__init__(size)
@@ -49,6 +61,7 @@ class RenderedScenes(SceneFactors):
         self.layers = np.stack([_layers(size, *geometry) for geometry in np.ndindex(*self.counts[3:])])
 
     def render(self, factors: np.ndarray) -> np.ndarray:
+        """Return the pictures of the scenes with these `factors`."""
         layers = self.layers[np.ravel_multi_index(factors[:, 3:].T, self.counts[3:])]  # type: ignore[arg-type]
         sky = np.broadcast_to(np.array(_SKY, np.float32), (len(factors), 1, 3))
         return (layers @ np.concatenate([self.colours[factors[:, :3]], sky], 1)).reshape(-1, *self.shape)

@@ -25,6 +25,9 @@ class Shapes3D(SceneFactors):
     Args:
         data: "tfds:shapes3d", or the path of an HDF5 file with `images` and `labels`.
         size: 8, 16, 32 or 64.
+
+    Raises:
+        UserError: If the data can't be read, or doesn't hold each combination of its factors once.
     """
 
     def __init__(self, data: str | Path = "tfds:shapes3d", size: int = 16) -> None:
@@ -60,6 +63,7 @@ class Shapes3D(SceneFactors):
         self.fingerprint = digest.hexdigest()[:32]
 
     def render(self, factors: np.ndarray) -> np.ndarray:
+        """Return the pictures of the scenes with these `factors`."""
         return as_float(self.store[self.rows[np.ravel_multi_index(factors.T, self.counts)]])  # type: ignore[arg-type]
 
 

@@ -1,1 +1,5 @@
-"""From files to batches: sources, manipulations, and the `Task` that joins them."""
+"""From files to batches: sources, manipulations, designs and tf.data."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, submodules=["manipulations", "sources"])

@@ -5,16 +5,17 @@ import math
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from prl_keras.core import internals
 from prl_keras.core.errors import UserError, check_number
-
-if TYPE_CHECKING:
-    from prl_keras.pipelines.task import Task
+from prl_keras.core.streams import epoch_generator, yoke_generator
+from prl_keras.pipelines.datasets import as_dataset
+from prl_keras.pipelines.presenter import Presenter
+from prl_keras.pipelines.schedule import Schedule
 
 # Steps that keep every batch, in order, and read their input once in each epoch.
 _HARMLESS_STEPS = {"Map", "ParallelMap", "Prefetch", "Options", "AssertCardinality"}
@@ -26,15 +27,35 @@ class Plan:
     """What a training Dataset shows in each epoch. `Prioritized.fit` finds it, and has it follow the model.
 
     Outside a `fit`, each pass over the Dataset counts as a new epoch.
+
+    Args:
+        presenter: Has the stimuli, and renders them.
+        schedule: Says which levels are shown when.
+        batch_size: As for `Task.train`, and likewise the rest.
+        seed: Fixes the draws.
+        in_step: Whether rendering is left to the training step.
+        yoke: The tally of another run, whose numbers of winners the batches then carry.
+
+    Raises:
+        UserError: If a number is out of range, or the design can't run inside the step.
     """
 
-    def __init__(self, task: "Task", batch_size: int, seed: int, in_step: bool, yoke: np.ndarray | None) -> None:
+    def __init__(
+        self,
+        presenter: Presenter,
+        schedule: Schedule,
+        batch_size: int,
+        seed: int,
+        in_step: bool,
+        yoke: np.ndarray | None,
+    ) -> None:
         check_number("batch_size", batch_size, 1, whole=True)
         check_number("seed", seed, 0, 2**31 - 1, whole=True)
-        if in_step and not task.compiles:
+        if in_step and not presenter.design.compiles:
             raise UserError("A manipulation made from a plain function can't run inside the step. Leave in_step out.")
-        self.task, self.batch_size, self.seed, self.in_step, self.yoke = task, batch_size, seed, in_step, yoke
-        self.steps = math.ceil(len(task.source.train) / batch_size)
+        self.presenter, self.schedule, self.levels = presenter, schedule, presenter.design.levels
+        self.batch_size, self.seed, self.in_step, self.yoke = batch_size, seed, in_step, yoke
+        self.steps = math.ceil(len(presenter.source.train) / batch_size)
         self._current_epoch: Callable[[], tuple[int, int]] | None = None
         self._passes = itertools.count()
 
@@ -53,29 +74,31 @@ class Plan:
         return self.yoke is not None and not np.asarray(self.yoke)[..., 1].any(axis=-1).all()
 
     def draws(self, epoch: int, total_epochs: int) -> dict[str, np.ndarray]:
-        """Each position's stimulus (`row`), `level`, `seed` and `step` in one epoch."""
-        task, count = self.task, len(self.task.source.train)
-        rng = np.random.default_rng([self.seed, epoch])
-        rows, chance, seeds = rng.permutation(count), rng.random(count), rng.integers(2**31 - 1, size=count)
-        steps = np.arange(count) // self.batch_size
-        levels = np.zeros(count, int)
-        shown = task.schedule.at(epoch * self.steps + np.arange(self.steps), total_epochs * self.steps)
-        for threshold in shown.cumsum(1).T[:-1]:
+        """Return each position's stimulus (`row`), `level`, `seed` and `step` in one epoch."""
+        split, design = self.presenter.source.train, self.presenter.design
+        rng = epoch_generator(self.seed, epoch)
+        rows = rng.permutation(len(split))
+        chance = rng.random(len(split))
+        seeds = rng.integers(2**31 - 1, size=len(split))
+        steps = np.arange(len(split)) // self.batch_size
+        probabilities = self.schedule.at(epoch * self.steps + np.arange(self.steps), total_epochs * self.steps)
+        levels = np.zeros(len(split), int)
+        for threshold in probabilities.cumsum(1).T[:-1]:
             levels += chance >= threshold[steps]
-        if task.has_categories:
-            labels = np.asarray(task.source.train.labels)
-            if task.is_scheduled:
-                for level in range(len(task.levels)):
-                    members = rng.permutation(np.flatnonzero(labels == level))
-                    rows[levels == level] = np.resize(members, (levels == level).sum())
-            levels = labels[rows]
+        if self.schedule.is_given:
+            rows = design.rows_for(split, levels, rows, rng)
+        levels = design.levels_for(split, rows, levels)
         draws = {"row": rows, "level": levels, "seed": seeds, "step": steps}
         return {name: values.astype(np.int32) for name, values in draws.items()}
 
     def batches(self) -> Iterator[dict[str, np.ndarray]]:
-        """The draws of each step of the current epoch, with a `weight` if the plan is yoked."""
+        """Yield the draws of each step of the current epoch, with a `weight` if the plan is yoked.
+
+        Raises:
+            UserError: If the levels change over training, and no `fit` says which epoch it is.
+        """
         epoch, total = self._current_epoch() if self._current_epoch else (next(self._passes), 2**20)
-        if self._current_epoch is None and epoch > 0 and self.task.schedule.changes:
+        if self._current_epoch is None and epoch > 0 and self.schedule.changes:
             raise UserError(
                 "This task's levels change over training, and only Prioritized.fit can tell its Dataset the "
                 "epoch. Use that, with prl.selectors.Full() for ordinary training."
@@ -85,23 +108,24 @@ class Plan:
             part = slice(step * self.batch_size, (step + 1) * self.batch_size)
             batch = {name: values[part] for name, values in draws.items()}
             if self.yoke is not None:
-                batch["weight"] = _yoked_weights(batch["level"], self.yoke[epoch, step], [self.seed, epoch, step, 1])
+                batch["weight"] = _yoked_weights(
+                    batch["level"], self.yoke[epoch, step], yoke_generator(self.seed, epoch, step)
+                )
             yield batch
 
     def dataset(self) -> tf.data.Dataset:
-        """The batches with their stimuli. `find_plan` leads from it, and from a `map` of it, back to this plan."""
-        dataset = self.task.dataset(
-            self.task.source.train, self.batches, self.steps, self.in_step, self.yoke is not None
-        )
+        """Return the batches with their stimuli. `find_plan` leads from them, even after a `map`, to this plan."""
+        split, weighted = self.presenter.source.train, self.yoke is not None
+        dataset = as_dataset(self.presenter, split, self.batches, self.steps, in_step=self.in_step, weighted=weighted)
         _PLANS[dataset] = self
         return dataset
 
     def made(self, dataset: tf.data.Dataset) -> bool:
-        """Whether `dataset` is this plan's own, with no step after it."""
+        """Return whether `dataset` is this plan's own, with no step after it."""
         return _PLANS.get(dataset) is self
 
     def columns(self) -> tf.data.Dataset:
-        """The batches without their stimuli: `level`, `seed`, `step` and any `weight`."""
+        """Return the batches without their stimuli: `level`, `seed`, `step` and any `weight`."""
         signature = {name: tf.TensorSpec((None,), tf.int32) for name in ("level", "seed", "step")}
         if self.yoke is not None:
             signature["weight"] = tf.TensorSpec((None,), tf.float32)
@@ -113,16 +137,20 @@ class Plan:
         return dataset.apply(tf.data.experimental.assert_cardinality(self.steps))
 
 
-def _yoked_weights(levels: np.ndarray, tally: np.ndarray, seed: list[int]) -> np.ndarray:
+def _yoked_weights(levels: np.ndarray, tally: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """As many winners at each level as another run had in this batch, with their weight, but drawn at random."""
-    rng, weights = np.random.default_rng(seed), np.zeros(len(levels), np.float32)
+    weights = np.zeros(len(levels), np.float32)
     for level, (_, winners, share) in enumerate(tally):
         weights[rng.choice(np.flatnonzero(levels == level), round(winners), replace=False)] = share / max(winners, 1)
     return weights
 
 
 def find_plan(data: Any) -> Plan | None:
-    """The plan behind a Dataset. One that would repeat or skip an epoch's draws is refused."""
+    """Return the plan behind `data`, or None if it is no Dataset from `task.train()`.
+
+    Raises:
+        UserError: If the Dataset went through a step that would repeat or skip an epoch's draws.
+    """
     if not isinstance(data, tf.data.Dataset):
         return None
     if data in _PLANS:

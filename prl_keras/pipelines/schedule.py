@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from prl_keras.core.errors import UserError, check_number, unknown
+from prl_keras.core.typed_tables import label_key
 from prl_keras.pipelines.manipulations.base import level_name
 
 
@@ -25,16 +26,39 @@ class Stage:
 
 
 def level_index(level: Any, names: Sequence[str]) -> int:
-    """Levels are given by name, and 90 stands for "90"."""
-    if level_name(level) not in names:
-        raise unknown("level", level_name(level), names)
-    return names.index(level_name(level))
+    """Return the place of a level among `names`. It is given by name, in any case, and 90 stands for "90" or "90.0".
+
+    Raises:
+        UserError: If it is none of them.
+
+    Example:
+        >>> level_index(45, ["0.0", "45.0"]), level_index("Cat", ["cat", "dog"])
+        (1, 0)
+    """
+    name = level_name(level)
+    matches = [name] if name in names else [other for other in names if label_key(other) == label_key(name)]
+    if len(matches) != 1:
+        raise unknown("level", name, names)
+    return names.index(matches[0])
 
 
 class Schedule:
-    """Stages, as each level's probability at each step."""
+    """Stages, as each level's probability at each step.
 
-    def __init__(self, stages: Sequence[Stage], names: Sequence[str]) -> None:
+    Args:
+        stages: The stages; or None for one in which all levels are equally likely.
+        names: The levels' names.
+
+    Attributes:
+        is_given: Whether there were stages. Without, classes come as often as they are in the data.
+
+    Raises:
+        UserError: If there is no stage, or one shows no level or an unknown one.
+    """
+
+    def __init__(self, stages: Sequence[Stage] | None, names: Sequence[str]) -> None:
+        self.is_given = stages is not None
+        stages = [Stage(1)] if stages is None else stages
         if not stages:
             raise UserError("A schedule needs at least one stage.")
         self.probabilities = np.zeros((len(stages), len(names)))
@@ -42,7 +66,8 @@ class Schedule:
             check_number("a stage's length", stage.length, 1e-9)
             levels = names if stage.levels is None else stage.levels
             levels = [levels] if isinstance(levels, str | int | float) else levels
-            for level, frequency in (levels if isinstance(levels, Mapping) else dict.fromkeys(levels, 1)).items():
+            frequencies = levels if isinstance(levels, Mapping) else dict.fromkeys(levels, 1)
+            for level, frequency in frequencies.items():
                 check_number("a level's frequency", frequency, 0)
                 row[level_index(level, names)] = frequency
             if not row.any():
@@ -53,17 +78,22 @@ class Schedule:
 
     @property
     def changes(self) -> bool:
+        """Whether there is more than one stage."""
         return len(self.ends) > 1
 
     def boundaries(self, total_steps: int) -> np.ndarray:
-        """The first step of each stage but the first."""
+        """Return the first step of each stage but the first, in a training of `total_steps`.
+
+        Raises:
+            UserError: If a stage would get no step.
+        """
         boundaries = np.rint(self.ends * total_steps).astype(int)
         if (np.diff(boundaries, prepend=0) == 0).any():
             raise UserError(f"With {total_steps} training steps, a stage of the schedule gets none. Train for longer.")
         return boundaries[:-1]
 
     def at(self, steps: np.ndarray, total_steps: int) -> np.ndarray:
-        """(steps, levels)."""
+        """Return each level's probability at some `steps` of `total_steps`: (steps, levels)."""
         if not self.changes:
             return self.probabilities[np.zeros_like(steps)]
         return self.probabilities[np.searchsorted(self.boundaries(total_steps), steps, side="right")]

@@ -35,7 +35,7 @@ class Spectrogram:
         check_choice("library", self.library, ("librosa", "tensorflow-io"))
 
     def power(self, waves: tf.Tensor, rate: int) -> tf.Tensor:
-        """(..., samples) -> (..., frames, bands)."""
+        """Return the mel power of `waves`, (..., samples) at `rate` a second, as (..., frames, bands)."""
         if self.library == "tensorflow-io":
             return self._power_by_tensorflow_io(waves, rate)
         import librosa

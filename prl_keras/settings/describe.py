@@ -39,9 +39,8 @@ def describe(value: Any, code: OwnCode | None = None) -> Any:
         return value
     if isinstance(value, Path):
         return str(value)
-    if hasattr(value, "schedule") and hasattr(value, "levels"):
-        parts = {name: part for name, part in value.__getstate__().items() if name != "source"}
-        return {PYTHON: f"Task {value.name}", "hash": code.hash([type(value), parts])}
+    if hasattr(value, "definition") and hasattr(value, "levels"):  # a Task, which only TensorFlow could import
+        return {PYTHON: f"Task {value.name}", "hash": code.hash([type(value), value.definition()])}
     if hasattr(value, "fingerprint"):
         return {PYTHON: f"Source {value.name}"}
     if hasattr(value, "get_config") and not isinstance(value, type):

@@ -18,11 +18,11 @@ from prl_keras.pipelines.manipulations import Manipulation
 from prl_keras.pipelines.schedule import Stage, level_index
 from prl_keras.pipelines.sources.sound_reading import RATE
 from prl_keras.pipelines.spectrogram import Spectrogram
-from prl_keras.pipelines.task import Task
+from prl_keras.tasks.task import Task
 from prl_keras.priorities import Priority, as_priority
 from prl_keras.settings.describe import describe
 from prl_keras.settings.schemas import ExploreSettings, LearnerSettings, RunSettings
-from prl_keras.tasks.experiments import SOURCE_DEFAULTS
+from prl_keras.tasks.experiments import PRESETS
 from prl_keras.training.prioritized import Prioritized
 
 _TASK_SETTINGS = ("options", "data", "source", "expected", "schedule", "spectrogram")
@@ -87,7 +87,7 @@ def _whole_task(settings: LearnerSettings) -> Task:
         if not isinstance(manipulation, Manipulation):
             raise UserError("Wrap a function in prl.manipulations.Function(function, levels).")
         wanted = {"sound": True, "image": False}.get(manipulation.domain or "")
-    defaults = SOURCE_DEFAULTS.get(settings.experiment or "")
+    defaults = PRESETS[settings.experiment].reading if settings.experiment in PRESETS else None
     source = sources.load(settings.data, **{"sound": wanted, "defaults": defaults, **settings.source})
     if not source.rate:
         refuse_unused(settings, ("spectrogram",), "the stimuli aren't sounds")

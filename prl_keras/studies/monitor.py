@@ -13,7 +13,7 @@ from prl_keras.analysis.measurement import Observer
 from prl_keras.analysis.preferences import observe_preference
 from prl_keras.core import files
 from prl_keras.core.errors import UserError
-from prl_keras.pipelines.task import Task
+from prl_keras.tasks.task import Task
 from prl_keras.selectors import WeightFunction
 from prl_keras.settings.schemas import RunSettings
 from prl_keras.storage.run_folder import RunFolder
@@ -26,7 +26,7 @@ Progress = Callable[[float], None]
 def monitored_stimuli(task: Task) -> int:
     """How many test stimuli are shown after each epoch: few enough to cost little beside the epoch."""
     count = int(np.clip(len(task.source.train) // 120, 50, 500))
-    return min(len(task.source.test), count * (len(task.levels) if task.has_categories else 1))
+    return min(len(task.source.test), count * len(task.levels) // task.design.levels_per_stimulus)
 
 
 def all_state(model: Prioritized) -> list[keras.Variable]:
@@ -70,7 +70,7 @@ class Monitor(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self.tallies.append(self.model.tally)
         shown = dict(zip(self.task.levels, shares(self.tallies[-1])[1], strict=True))
-        tested, _ = observe_preference(self.observer, self.task, monitored_stimuli(self.task))
+        tested = observe_preference(self.observer, self.task, monitored_stimuli(self.task))
         row = {
             "epoch": epoch + 1,
             **logs,

@@ -17,7 +17,7 @@ from prl_keras.core import files
 from prl_keras.exploration import STRATEGIES, Explorer, FactorWorld, MixedTask, TaskWorld
 from prl_keras.exploration.rewards import Rewarder
 from prl_keras.models.reader import Reader
-from prl_keras.pipelines.task import Task
+from prl_keras.tasks.task import Task
 from prl_keras.priorities import Priority
 from prl_keras.settings.schemas import ExploreSettings
 from prl_keras.studies.assemble import make_reward
@@ -52,7 +52,7 @@ def summary(tested: Preference) -> dict[str, Any]:
 
 def measure_task(observer: Observer, task: Task, seed: int, folder: Path) -> dict[str, Any]:
     """Test on all stimuli. Writes `stimuli.csv` and `examples.npz`, and returns the entries of `result.json`."""
-    tested, fields = observe_preference(observer, task)
+    tested = observe_preference(observer, task)
     checked = audit(task)
     result = {
         **summary(tested),
@@ -68,11 +68,11 @@ def measure_task(observer: Observer, task: Task, seed: int, folder: Path) -> dic
         "n_test": len(task.source.test),
         "audit": {"findings": checked.findings, "levels": checked.table.to_dict("records")},
     }
-    if len(task.source.classes) > 1 and "code" in fields:
+    if len(task.source.classes) > 1 and observer.has_code:
         scores = observe_probes(observer, task, seed)
         result.update(probe_accuracy=scores.paper, probe_accuracy_converged=scores.converged)
 
-    if isinstance(task, MixedTask) and "code" in fields:
+    if isinstance(task, MixedTask) and observer.has_code:
         result.update(measure_code(observer.reader, task.world, seed, folder))
 
     split = task.source.test

@@ -10,7 +10,7 @@ from prl_keras.analysis.measurement import Observer
 from prl_keras.analysis.preferences import observe_preference
 from prl_keras.core import files
 from prl_keras.core.errors import UserError
-from prl_keras.pipelines.task import Task
+from prl_keras.tasks.task import Task
 from prl_keras.settings.schemas import RunSettings, run_settings
 from prl_keras.storage.identity import Identity
 from prl_keras.storage.run_folder import RunFolder
@@ -80,7 +80,7 @@ def _train_and_test(
     progress: Progress,
 ) -> dict[str, Any]:
     observer = Observer(model)
-    untrained, _ = observe_preference(observer, task, monitored_stimuli(task))
+    untrained = observe_preference(observer, task, monitored_stimuli(task))
     facts: dict[str, Any] = {
         "method": settings.method,
         "winners_only": model.winners_only,

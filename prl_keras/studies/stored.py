@@ -36,7 +36,7 @@ def export_again(folder: Path, out: Path | None = None) -> Path:
     folder = folder / "best" if kind == "search" else folder
     if not (folder / "model.keras").exists():
         raise UserError(f"{folder} has no model.keras. Name the folder of one finished run.")
-    from prl_keras.training.prioritized import load_model
+    from prl_keras.training.saving import load_model
 
     out = out or folder / "savedmodel"
     load_model(folder / "model.keras").export(out)

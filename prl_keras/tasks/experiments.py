@@ -1,21 +1,21 @@
 """Each function takes `data` as `sources.load` does, and the first level is the expected one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from prl_keras.core.errors import check_choice
 from prl_keras.pipelines import manipulations, sources
 from prl_keras.pipelines.schedule import Stage
 from prl_keras.pipelines.spectrogram import Spectrogram
-from prl_keras.pipelines.task import Task
+from prl_keras.tasks.task import Task
 
 __all__ = ["disparity", "itd", "onset", "symmetry"]
 
 Data = str | Path | sources.Source
 
-#: How an experiment has its data read, where the user doesn't say otherwise.
-SOURCE_DEFAULTS: dict[str, dict[str, Any]] = {"itd": {"seconds": 1.0, "mono": True}, "onset": {"colour": False}}
+_ONE_SECOND_OF_MONO = {"seconds": 1.0, "mono": True}
+_GREY = {"colour": False}
 
 
 def disparity(
@@ -29,6 +29,16 @@ def disparity(
         draw: "magnitude" shows each of them equally often. "signed" draws from 0, ±2, ±4, ..., so that
             zero comes half as often as the others.
         shift: Each eye moves by the disparity ("full") or by half of it ("half").
+
+    Returns:
+        The task.
+
+    Raises:
+        UserError: If the data can't be read or is no images, or an option is wrong.
+
+    Example:
+        >>> disparity().levels
+        ('0', '2', '4', '6', '8')
     """
     check_choice("draw", draw, ("magnitude", "signed"))
     manipulation = manipulations.Disparity(pixels, shift)
@@ -37,7 +47,17 @@ def disparity(
 
 
 def symmetry(data: Data = "sample") -> Task:
-    """Mirror symmetry; both axes are expected."""
+    """Mirror symmetry; both axes are expected.
+
+    Args:
+        data: Images.
+
+    Returns:
+        The task.
+
+    Raises:
+        UserError: If the data can't be read, or is no images.
+    """
     architecture = {"filters": 8, "hidden": 128, "latent": 5}
     source = sources.load(data, sound=False)
     return Task(source, manipulations.Symmetry(), "both", architecture=architecture, name="symmetry")
@@ -46,15 +66,59 @@ def symmetry(data: Data = "sample") -> Task:
 def itd(
     data: Data = "sample", milliseconds: Sequence[float] = (0, 40, 80, 160), spectrogram: Spectrogram | None = None
 ) -> Task:
-    """Interaural time difference; none is expected. Files are read as one second of mono."""
-    source = sources.load(data, sound=True, defaults=SOURCE_DEFAULTS["itd"])
+    """Interaural time difference; none is expected. Files are read as one second of mono.
+
+    Args:
+        data: Recordings.
+        milliseconds: The delays.
+        spectrogram: The front end; by default the paper's.
+
+    Returns:
+        The task.
+
+    Raises:
+        UserError: If the data can't be read, or is no recordings of one channel.
+    """
+    source = sources.load(data, sound=True, defaults=_ONE_SECOND_OF_MONO)
     manipulation = manipulations.ITD(milliseconds, source.rate or 1)
     return Task(source, manipulation, milliseconds[0], spectrogram=spectrogram, name="itd")
 
 
 def onset(data: Data = "sample") -> Task:
-    """Exposure onset: red alone for 1/6 of training, red or green for 1/6, then blue too. Red is expected."""
+    """Exposure onset: red alone for 1/6 of training, red or green for 1/6, then blue too. Red is expected.
+
+    Args:
+        data: Images. Files are read as grey.
+
+    Returns:
+        The task.
+
+    Raises:
+        UserError: If the data can't be read, or is no grey images.
+    """
     schedule = [Stage(1, ["red"]), Stage(1, ["red", "green"]), Stage(4)]
     architecture = {"filters": 24, "hidden": 384, "latent": 10}
-    source = sources.load(data, sound=False, defaults=SOURCE_DEFAULTS["onset"])
+    source = sources.load(data, sound=False, defaults=_GREY)
     return Task(source, manipulations.Colour(), "red", schedule=schedule, architecture=architecture, name="onset")
+
+
+class Preset(NamedTuple):
+    """An experiment as settings name it.
+
+    Attributes:
+        make: Returns its task, from `data` and its own options.
+        sound: Whether it needs recordings.
+        reading: How it has its data read, where the user doesn't say otherwise.
+    """
+
+    make: Callable[..., Task]
+    sound: bool = False
+    reading: dict[str, Any] | None = None
+
+
+PRESETS = {
+    "disparity": Preset(disparity),
+    "symmetry": Preset(symmetry),
+    "itd": Preset(itd, sound=True, reading=_ONE_SECOND_OF_MONO),
+    "onset": Preset(onset, reading=_GREY),
+}

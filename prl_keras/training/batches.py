@@ -51,7 +51,7 @@ def unpack(data: Any, plan: Plan | None = None) -> Batch:
         return Batch(columns.pop("stimuli"), y, sample_weight, columns)
     if plan is None:
         raise UserError("A Dataset made with in_step=True is for fit alone. Here use task.test().")
-    return Batch(plan.task.render(columns.pop("originals"), x["level"], x["seed"]), y, sample_weight, columns)
+    return Batch(plan.presenter.render(columns.pop("originals"), x["level"], x["seed"]), y, sample_weight, columns)
 
 
 def has_columns(x: Any) -> bool:

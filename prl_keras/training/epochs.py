@@ -21,7 +21,7 @@ class Tally:
     """
 
     def __init__(self, plan: Plan) -> None:
-        self.counts = tf.Variable(tf.zeros((plan.steps, len(plan.task.levels), 3)), trainable=False)
+        self.counts = tf.Variable(tf.zeros((plan.steps, len(plan.levels), 3)), trainable=False)
 
     def add(self, step: tf.Tensor, level: tf.Tensor, weights: tf.Tensor) -> None:
         """Count one batch.
@@ -75,7 +75,7 @@ def lay_out_epochs(model: Any, plan: Plan, total_epochs: int | None, arguments: 
         check_number("total_epochs", total_epochs, 1, whole=True)
     done, stored_total = int(model.epochs_done.numpy()), int(model.total_epochs.numpy())
     initial = arguments.get("initial_epoch", 0)
-    if not plan.task.schedule.changes:
+    if not plan.schedule.changes:
         model.epochs_done.assign(max(done, initial))
         return
 
@@ -88,7 +88,7 @@ def lay_out_epochs(model: Any, plan: Plan, total_epochs: int | None, arguments: 
             f"This model's schedule is laid out over {stored_total} epochs. Received: total_epochs={total_epochs}."
         )
     total = stored_total if done else total_epochs or arguments.get("epochs", 1) - initial
-    last_stage_step = plan.task.schedule.boundaries(total * plan.steps)[-1]
+    last_stage_step = plan.schedule.boundaries(total * plan.steps)[-1]
     # `fit` numbers its epochs from `initial`, and the schedule from its own start.
     _check_early_stopping(arguments.get("callbacks"), math.ceil(last_stage_step / plan.steps) - done + initial, initial)
     model.epochs_done.assign(done)
@@ -133,7 +133,7 @@ class EpochKeeper(keras.callbacks.Callback):
             UserError: If the schedule's epochs are used up.
         """
         self._epoch, self._total_epochs = int(self.model.epochs_done.numpy()), int(self.model.total_epochs.numpy())
-        if self.plan.task.schedule.changes and self._epoch >= self._total_epochs:
+        if self.plan.schedule.changes and self._epoch >= self._total_epochs:
             raise UserError(
                 f"This model's schedule of levels was laid out over {self._total_epochs} epochs, and they are done. "
                 "To train in several fits, pass total_epochs=... to the first."
@@ -144,15 +144,15 @@ class EpochKeeper(keras.callbacks.Callback):
         """Count the epoch, and add its shares to `logs`."""
         self.model.epochs_done.assign(self.model.epochs_done.numpy() + 1)
         won, _ = shares(self.tally.counts.numpy())
-        logs.update({f"share_{name}": float(share) for name, share in zip(self.plan.task.levels, won, strict=True)})
+        logs.update({f"share_{name}": float(share) for name, share in zip(self.plan.levels, won, strict=True)})
 
     def on_train_end(self, logs: Any = None) -> None:
         """Warn if a callback stopped training before the schedule's last stage. That can't be known beforehand."""
-        if not (self.model.stop_training and self.plan.task.schedule.changes and self._total_epochs):
+        if not (self.model.stop_training and self.plan.schedule.changes and self._total_epochs):
             return
         steps_in_last_epoch = np.count_nonzero(self.tally.counts.numpy()[..., 0].sum(1))
         steps = self._epoch * self.plan.steps + steps_in_last_epoch
-        later_stages = self.plan.task.schedule.boundaries(self._total_epochs * self.plan.steps)
+        later_stages = self.plan.schedule.boundaries(self._total_epochs * self.plan.steps)
         missed = np.count_nonzero(later_stages >= steps)
         if missed:
             warnings.warn(

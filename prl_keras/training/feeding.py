@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 import numpy as np
@@ -12,10 +12,7 @@ import tensorflow as tf
 from prl_keras.core.errors import UserError
 from prl_keras.models.compilation import XLA_FAILURES
 from prl_keras.training.batches import as_tensors, count_samples, has_columns
-from prl_keras.training.step import SCORES, WEIGHTS, StepSettings
-
-if TYPE_CHECKING:
-    from prl_keras.training.prioritized import Prioritized
+from prl_keras.training.step import SCORES, WEIGHTS, PrioritizedStep, StepSettings
 
 
 class Feeder:
@@ -26,7 +23,7 @@ class Feeder:
         make_function: Has Keras make its own function anew, and returns it.
     """
 
-    def __init__(self, model: "Prioritized", make_function: Callable[[], Callable[[Any], Any]]) -> None:
+    def __init__(self, model: PrioritizedStep, make_function: Callable[[], Callable[[Any], Any]]) -> None:
         self.model, self._make_function = model, make_function
         self._function: Callable[[Any], Any] | None = None
 
@@ -79,9 +76,12 @@ class EvaluationFeeder(Feeder):
 
 
 class TrainingFeeder(Feeder):
-    """Stands in for Keras's `train_function`. It checks the first batch of a fit, and notes the winners if asked."""
+    """Stands in for Keras's `train_function`. It checks the first batch of a fit, and notes the winners if asked.
 
-    def __init__(self, model: "Prioritized", make_function: Callable[[], Callable[[Any], Any]]) -> None:
+    Its `model` and `make_function` are those of any `Feeder`.
+    """
+
+    def __init__(self, model: PrioritizedStep, make_function: Callable[[], Callable[[Any], Any]]) -> None:
         super().__init__(model, make_function)
         self._traced_for = StepSettings()
         self._rehearsed_on: Any = None

@@ -1,6 +1,6 @@
 """Setting a model up for one `fit`, on a task or on any other data."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 
@@ -8,15 +8,12 @@ from prl_keras.core.errors import UserError
 from prl_keras.pipelines.plan import Plan
 from prl_keras.training import batches
 from prl_keras.training.epochs import EpochKeeper, Tally, lay_out_epochs
-from prl_keras.training.step import StepSettings
-
-if TYPE_CHECKING:
-    from prl_keras.training.prioritized import Prioritized
+from prl_keras.training.step import PrioritizedStep, StepSettings
 
 _KERAS_BATCH_SIZE = 32
 
 
-def start_on_data(model: "Prioritized", arguments: dict[str, Any]) -> list[Any]:
+def start_on_data(model: PrioritizedStep, arguments: dict[str, Any]) -> list[Any]:
     """Set the step up for anything but a task.
 
     Args:
@@ -37,7 +34,7 @@ def start_on_data(model: "Prioritized", arguments: dict[str, Any]) -> list[Any]:
     return [keras.callbacks.LambdaCallback(on_epoch_begin=lambda epoch, logs: winners.start_epoch(epoch))]
 
 
-def start_on_task(model: "Prioritized", plan: Plan, total_epochs: int | None, arguments: dict[str, Any]) -> list[Any]:
+def start_on_task(model: PrioritizedStep, plan: Plan, total_epochs: int | None, arguments: dict[str, Any]) -> list[Any]:
     """Set the step up for a task's Dataset.
 
     Args:
@@ -63,7 +60,7 @@ def start_on_task(model: "Prioritized", plan: Plan, total_epochs: int | None, ar
 
     # A new tally means a new trace, so that of the last fit is kept if it fits.
     earlier, tally = model.step_settings.plan, model.step_settings.tally
-    if tally is None or earlier is None or (earlier.task, earlier.steps) != (plan.task, plan.steps):
+    if tally is None or earlier is None or (earlier.presenter, earlier.steps) != (plan.presenter, plan.steps):
         with model.distribute_strategy.scope():
             tally = Tally(plan)
     weights_may_vanish = plan.has_batch_without_winner or not plan.made(dataset)
@@ -76,6 +73,6 @@ def start_on_task(model: "Prioritized", plan: Plan, total_epochs: int | None, ar
 
     def start_epoch(epoch_of_fit: int, logs: Any) -> None:
         epoch, total = keeper.current_epoch()
-        winners.start_epoch(epoch, plan.draws(epoch, total)["row"], plan.task.levels)
+        winners.start_epoch(epoch, plan.draws(epoch, total)["row"], plan.levels)
 
     return [keeper, keras.callbacks.LambdaCallback(on_epoch_begin=start_epoch)]

@@ -23,7 +23,6 @@ from prl_keras.training.export import export_saved_model
 from prl_keras.training.feeding import EvaluationFeeder, Feeder, TrainingFeeder
 from prl_keras.training.fitting import start_on_data, start_on_task
 from prl_keras.training.saving import check_loadable
-from prl_keras.training.saving import load_model as load_model
 from prl_keras.training.step import PrioritizedStep, StepSettings
 from prl_keras.training.winners import Winners
 

@@ -12,7 +12,7 @@ from prl_keras.analysis.preferences import observe_preference
 from prl_keras.analysis.probing import observe_probes
 from prl_keras.core import files
 from prl_keras.core.errors import UserError, check_choice
-from prl_keras.pipelines.task import Task
+from prl_keras.tasks.task import Task
 from prl_keras.settings.schemas import RunSettings
 from prl_keras.storage.run_folder import RunFolder
 from prl_keras.studies.assemble import make_model, make_task
@@ -65,7 +65,7 @@ def score_seeds(
 
 
 def _scores(model: Any, observer: Observer, task: Task, seed: int, objective: Objective) -> dict[str, Any]:
-    tested, _ = observe_preference(observer, task)
+    tested = observe_preference(observer, task)
     scores: dict[str, Any] = {
         "bias": tested.bias,
         "error_all": tested.mean_error(),

@@ -135,7 +135,7 @@ def test_the_spectrogram_equals_librosas_whether_cached_or_not():
         twin = 1 + np.log10(np.clip(mel / mel[1].max(), 1e-6, 1)) / 6
         np.testing.assert_allclose(shown, np.moveaxis(twin[:: 1 - 2 * (int(seed) % 2)], 0, 2), atol=1e-4)
     np.testing.assert_allclose(
-        task.render(tf.constant(waves), batch["level"], batch["seed"]), batch["stimuli"], atol=1e-4
+        task.presenter.render(tf.constant(waves), batch["level"], batch["seed"]), batch["stimuli"], atol=1e-4
     )
 
 

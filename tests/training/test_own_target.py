@@ -50,7 +50,8 @@ def test_a_run_measures_and_exports_the_error_of_the_features(tmp_path):
     result = prl.run(task, model=feature_autoencoder, loss="mse", epochs=1, batch_size=20, k=5, out=tmp_path)
     model, rows = prl.load_model(tmp_path / "model.keras"), np.arange(len(task.source.test))
     shown = [
-        task.present(task.source.test, rows, 1, task.test_seeds(rows, variant)) for variant in range(task.variants)
+        task.present(task.source.test, rows, 1, task.presenter.test_seeds(rows, variant))
+        for variant in range(task.variants)
     ]
     errors = np.mean([error_of(model.model, x) for x in shown], 0)
     assert result["measure"] == "target error"

@@ -137,7 +137,9 @@ class Split:
             for members in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
                 held[some(members)] = True
         if not held.any():
-            unit = "groups" if self.groups is not None else "stimuli" + " of a class" * (self.labels is not None)
+            unit = "stimuli" if self.labels is None else "stimuli of a class"
+            if self.groups is not None:
+                unit = "groups"
             raise UserError(f"Holding data out for testing takes at least two {unit}.")
         return self.subset(~held), self.subset(held)
 

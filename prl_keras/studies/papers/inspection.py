@@ -15,12 +15,12 @@ from sklearn.neighbors import KNeighborsClassifier
 from prl_keras.analysis.measurement import BATCH, Observer
 from prl_keras.core import files
 from prl_keras.core.errors import UserError
-from prl_keras.pipelines.task import Task
+from prl_keras.tasks.task import Task
 from prl_keras.selectors import TopK
 from prl_keras.settings.schemas import RunSettings
 from prl_keras.storage.folders import read_config
 from prl_keras.studies.assemble import make_task
-from prl_keras.training.prioritized import load_model
+from prl_keras.training.saving import load_model
 
 _EMBEDDED = 1000
 
@@ -93,7 +93,7 @@ def latent_space(root: Path, results: pd.DataFrame) -> pd.DataFrame:
     for run, _, task, network, observer in _models(root, results):
         split = task.source.test
         rows = split.spread(_EMBEDDED)
-        codes, labels = observer.at_every_level(task, rows)["code"], np.asarray(split.labels)[rows]
+        codes, labels = observer.at_every_level(task, rows, ["code"])["code"], np.asarray(split.labels)[rows]
         codes = codes[np.arange(len(rows)) % task.variants, np.arange(len(rows))]  # (stimuli, levels, D)
         at = {name: codes[:, task.levels.index(name)] for name in ("0", "4")}
         folds = KFold(5, shuffle=True, random_state=0)

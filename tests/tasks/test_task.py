@@ -5,20 +5,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import prl_keras as prl
-from prl_keras.pipelines.plan import Plan
+from prl_keras.pipelines.plan import find_plan
 from prl_keras.pipelines.schedule import Schedule
 
 
 @pytest.mark.parametrize(("draw", "shares"), [("magnitude", [0.2] * 5), ("signed", np.array([1, 2, 2, 2, 2]) / 9)])
 def test_an_epoch_shows_each_stimulus_once_at_random_levels_and_signs(draw, shares):
-    draws = Plan(prl.tasks.disparity(draw=draw), 250, 0, False, None).draws(3, 30)
+    draws = find_plan(prl.tasks.disparity(draw=draw).train(250)).draws(3, 30)
     assert sorted(draws["row"]) == list(range(12000))
     np.testing.assert_allclose(np.bincount(draws["level"]) / 12000, shares, atol=0.015)
     assert np.mean(draws["seed"] % 2) == pytest.approx(0.5, abs=0.015)
 
 
 def test_onset_has_the_papers_stages():
-    plan = Plan(prl.tasks.onset(), 250, 0, False, None)
+    plan = find_plan(prl.tasks.onset().train(250))
     assert [len(np.unique(plan.draws(epoch, 30)["level"])) for epoch in (0, 4, 5, 9, 10, 29)] == [1, 1, 2, 2, 3, 3]
 
 
@@ -32,9 +32,9 @@ def test_each_stage_gets_its_share_of_the_steps(lengths, steps):
 
 def test_categories_come_as_they_are_or_as_scheduled():
     source = prl.sources.arrays(images(50), ["cat"] * 40 + ["dog"] * 10)
-    natural = Plan(prl.Task(source), 10, 0, False, None).draws(0, 2)
+    natural = find_plan(prl.Task(source).train(10)).draws(0, 2)
     assert np.bincount(natural["level"]).tolist() == [32, 8]
-    plan = Plan(prl.Task(source, schedule=[prl.Stage(1, ["dog"]), prl.Stage(1)]), 10, 0, False, None)
+    plan = find_plan(prl.Task(source, schedule=[prl.Stage(1, ["dog"]), prl.Stage(1)]).train(10))
     assert np.bincount(plan.draws(0, 2)["row"], minlength=40).tolist() == [0] * 32 + [5] * 8
     np.testing.assert_array_equal(source.train.labels[plan.draws(1, 2)["row"]], plan.draws(1, 2)["level"])
 

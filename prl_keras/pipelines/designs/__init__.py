@@ -1,0 +1,7 @@
+"""Designs: the ways in which stimuli come to have levels."""
+
+from prl_keras.pipelines.designs.base import Design
+from prl_keras.pipelines.designs.categories import Categories
+from prl_keras.pipelines.designs.manipulated import Manipulated
+
+__all__ = ["Categories", "Design", "Manipulated"]
