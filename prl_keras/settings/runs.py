@@ -1,0 +1,101 @@
+"""The settings of one run. The manual's pages on settings and on the bandit explain each of them."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+
+from pydantic import Field, model_validator
+
+from prl_keras.settings.base import Count, Part, Seed, Settings, Share, Size, Whole
+
+Experiment = Literal["disparity", "symmetry", "itd", "onset", "categories", "mixed"]
+WorldName = Literal["synthetic", "shapes"]
+EXPERIMENTS, WORLDS = get_args(Experiment), get_args(WorldName)
+
+
+class LearnerSettings(Settings):
+    """What every kind of learner has: a task, a network, a priority and a seed.
+
+    Attributes:
+        method_setting: The setting that names the run's method.
+    """
+
+    method_setting: ClassVar[str] = "method"
+
+    experiment: Experiment | None = None
+    options: dict[str, Any] = {}
+    task: Any = None
+    data: Any = "sample"
+    source: dict[str, Any] = {}
+    n_train: Count | None = None
+    n_test: Count | None = None
+    manipulation: Part = None
+    expected: Any = None
+    schedule: list[dict[str, Any]] | None = None
+    spectrogram: dict[str, Any] | None = None
+    model: Part = None
+    latent: Count | None = None
+    sparsity: Size | None = None
+    priority: Part = None
+    seed: Seed = 0
+
+
+class RunSettings(LearnerSettings):
+    """One passive run: PRL or one of its controls."""
+
+    kind: ClassVar[str] = "run"
+
+    method: str = "prl"
+    epochs: Annotated[Count, Field(le=100_000)] = 30
+    batch_size: Count = 250
+    k: Count = 50
+    epsilon: Share = 0.04
+    selector: Part = None
+    learning_rate: Annotated[Size, Field(gt=0)] = 1e-3
+    weight_decay: Size = 1e-5
+    loss: Any = None
+    winners_only: bool = False
+    validation: Annotated[Share, Field(gt=0, lt=1)] | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if sum(value is not None for value in (self.experiment, self.manipulation, self.task)) != 1:
+            raise ValueError(
+                f"Give exactly one of: an experiment ({', '.join(EXPERIMENTS)}), a manipulation, or a Task."
+            )
+        if self.selector is not None and (self.k, self.epsilon) != (50, 0.04):
+            raise ValueError("k and epsilon set the default selector. With another, set selector.k and the like.")
+        return self
+
+
+class ExploreSettings(LearnerSettings):
+    """One bandit run. The defaults are those of the novelty paper's synthetic world."""
+
+    kind: ClassVar[str] = "bandit run"
+    method_setting: ClassVar[str] = "agent"
+
+    world: WorldName | None = None
+    arms: list[str] | dict[str, Any] | None = None
+    agent: str = "novelty"
+    arm: str | int | None = None
+    initial: Count = 200
+    rounds: Annotated[Whole, Field(le=10_000)] = 10
+    pulls: Count = 400
+    steps: Count = 300
+    batch_size: Count | None = None
+    learning_rate: Annotated[Size, Field(gt=0)] | None = None
+    inverse_temperature: Size = 5.0
+    alternate: Whole = 40
+    standardise: bool | None = None
+    survey: dict[str, Part] = {}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        arms_with_data = self.arms if isinstance(self.arms, dict) else None
+        choices = (self.world, self.experiment, self.manipulation, self.task, arms_with_data)
+        if sum(value is not None for value in choices) != 1:
+            raise ValueError(
+                "Give exactly one of: a world (synthetic, shapes), an experiment, a manipulation, a Task, or a "
+                "table of arms from names to data."
+            )
+        if isinstance(self.arms, list) and self.world is None:
+            raise ValueError("A list of arms needs a world. A task's arms are its levels.")
+        return self

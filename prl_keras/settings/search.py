@@ -1,0 +1,42 @@
+"""The settings of a search. The manual's page on tuning explains each of them."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal
+
+from prl_keras.core.errors import unknown
+from prl_keras.settings.base import Count, Seed, Settings
+from prl_keras.settings.runs import RunSettings
+
+
+class SearchSettings(Settings):
+    """A search. `run` holds the settings that all its trials share."""
+
+    kind: ClassVar[str] = "search"
+
+    run: dict[str, Any] = {}
+    space: dict[str, Any] = {}
+    objective: Any = "balanced"
+    tuner: Literal["random", "grid", "bayesian", "hyperband"] = "random"
+    trials: Count = 20
+    seeds: list[Seed] = [0, 1]
+    seed: Seed = 0
+
+    @classmethod
+    def essential(cls, described: Mapping[str, Any]) -> dict[str, Any]:
+        """Return what makes two searches the same. The number of trials doesn't, since more go on with a search."""
+        own = {name: value for name, value in described.items() if name != "trials"}
+        shared = {name: value for name, value in described["run"].items() if name != "data"}
+        return {**super().essential(own), "run": shared}
+
+
+def search_settings(given: Mapping[str, Any]) -> SearchSettings:
+    """Return a search's settings from a table that has its own and those of its runs side by side.
+
+    Raises:
+        UserError: If a setting is unknown, or one of the search's own is wrong.
+    """
+    own = set(SearchSettings.model_fields) - {"run"}
+    for name in set(given) - own - set(RunSettings.model_fields):
+        raise unknown("setting", name, {*own, *RunSettings.model_fields})
+    run = {name: value for name, value in given.items() if name not in own}
+    return SearchSettings.parse({**{name: given[name] for name in own & set(given)}, "run": run})

@@ -1,0 +1,47 @@
+"""Tables of settings, and the dotted keys that reach into them."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+from prl_keras.core.errors import UserError
+
+
+def nested(changes: Mapping[str, Any], base: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Return `base` with `changes` laid over it. A dotted key goes into a table.
+
+    Raises:
+        UserError: If a dotted key reaches into something that is no table.
+
+    Example:
+        >>> nested({"priority.energy": "sobel"}, {"priority": "Compression"})
+        {'priority': {'name': 'Compression', 'energy': 'sobel'}}
+    """
+    result = dict(base or {})
+    whole_tables_first = sorted(changes.items(), key=lambda item: "." in item[0])
+    for key, value in whole_tables_first:
+        head, dot, rest = key.partition(".")
+        if dot:
+            inner = result.get(head) or {}
+            inner = {"name": inner} if isinstance(inner, str) else inner
+            if not isinstance(inner, Mapping):
+                raise UserError(f"Cannot set {key}, since {head} is not a table.")
+            value = nested({rest: value}, inner)
+        result[head] = copy.copy(value) if isinstance(value, dict) else value
+    return result
+
+
+def flattened(table: Mapping[str, Any]) -> dict[str, Any]:
+    """Return `table` with dotted keys for its inner tables. One with a name is a whole part, and stays as it is.
+
+    Example:
+        >>> flattened({"options": {"draw": "signed"}, "model": {"name": "VAE"}})
+        {'options.draw': 'signed', 'model': {'name': 'VAE'}}
+    """
+    flat = {}
+    for key, value in table.items():
+        if isinstance(value, Mapping) and value and "name" not in value:
+            flat.update({f"{key}.{inner}": item for inner, item in flattened(value).items()})
+        else:
+            flat[key] = value
+    return flat
