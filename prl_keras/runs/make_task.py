@@ -1,0 +1,92 @@
+"""From settings to a task."""
+
+import json
+from collections.abc import Hashable
+from typing import Any
+
+from prl_keras.core.component import call_checked
+from prl_keras.core.errors import UserError
+from prl_keras.exploration import MixedTask
+from prl_keras.pipelines import sources
+from prl_keras.pipelines.manipulations import Manipulation
+from prl_keras.pipelines.schedule import Stage
+from prl_keras.pipelines.sources.sound_reading import RATE
+from prl_keras.pipelines.spectrogram import Spectrogram
+from prl_keras.runs.make_parts import make_part
+from prl_keras.settings.describe import describe
+from prl_keras.settings.runs import LearnerSettings
+from prl_keras.tasks.experiments import PRESETS, Preset
+from prl_keras.tasks.task import Task
+
+_TASK_SETTINGS = ("options", "data", "source", "expected", "schedule", "spectrogram")
+
+
+def task_key(settings: LearnerSettings) -> Hashable:
+    """Return a value that is equal for settings that give the same task."""
+    names = ("experiment", "manipulation", "n_train", "n_test", "validation", *_TASK_SETTINGS)
+    described = json.dumps(describe([getattr(settings, name, None) for name in names]))
+    seed = settings.seed if settings.experiment == "mixed" else None  # that world is drawn anew for each seed
+    objects = (id(settings.task), None if isinstance(settings.data, str) else id(settings.data))
+    return described, seed, objects
+
+
+def make_task(settings: LearnerSettings) -> Task:
+    """Return the task that the settings describe, on as many stimuli as they ask for.
+
+    Raises:
+        UserError: If the data can't be read or doesn't suit the task, or a setting would have no effect.
+    """
+    task = _whole_task(settings)
+    source = task.source
+    if settings.n_train or settings.n_test:
+        source = source.limited(settings.n_train, settings.n_test)
+    validation = getattr(settings, "validation", None)
+    if validation:
+        source = source.for_validation(validation)
+    return task if source is task.source else task.on(source)
+
+
+def _whole_task(settings: LearnerSettings) -> Task:
+    if settings.task is not None:
+        if not isinstance(settings.task, Task):
+            raise UserError(f"task takes a prl.Task, from Python. Received: {settings.task!r}.")
+        settings.refuse_unused(_TASK_SETTINGS, "the Task already settles it")
+        return settings.task
+
+    for name in {"data", "spectrogram"} & set(settings.options):
+        raise UserError(f"{name} is a setting of its own. Write {name} in place of options.{name}.")
+    if settings.experiment == "mixed":
+        settings.refuse_unused(_TASK_SETTINGS[1:], "the mixed world makes its own data")
+        return call_checked(MixedTask, settings.options, seed=settings.seed)
+
+    if settings.experiment in PRESETS:
+        return _preset_task(settings, PRESETS[settings.experiment])
+    return _own_task(settings)
+
+
+def _preset_task(settings: LearnerSettings, preset: Preset) -> Task:
+    settings.refuse_unused(("expected", "schedule"), f"{settings.experiment} has its own; name a manipulation instead")
+    source, spectrogram = _source_and_front_end(settings, sound=preset.sound, defaults=preset.reading)
+    return call_checked(preset.make, {**settings.options, "data": source}, spectrogram=spectrogram)
+
+
+def _own_task(settings: LearnerSettings) -> Task:
+    """Without a manipulation, the levels are the data's classes."""
+    settings.refuse_unused(("options",), "they belong to the paper's experiments")
+    manipulation, sound = None, None
+    if settings.manipulation is not None:
+        rate = getattr(settings.data, "rate", None) or settings.source.get("rate", RATE)
+        manipulation = make_part(Manipulation, settings.manipulation, rate=rate)
+        if not isinstance(manipulation, Manipulation):
+            raise UserError("Wrap a function in prl.manipulations.Function(function, levels).")
+        sound = None if manipulation.domain is None else manipulation.domain == "sound"
+    source, spectrogram = _source_and_front_end(settings, sound=sound)
+    schedule = None if settings.schedule is None else [call_checked(Stage, stage) for stage in settings.schedule]
+    return Task(source, manipulation, settings.expected, schedule=schedule, spectrogram=spectrogram)
+
+
+def _source_and_front_end(settings: LearnerSettings, **wanted: Any) -> tuple[sources.Source, Spectrogram]:
+    source = sources.load(settings.data, **{**wanted, **settings.source})
+    if not source.rate:
+        settings.refuse_unused(("spectrogram",), "the stimuli aren't sounds")
+    return source, call_checked(Spectrogram, settings.spectrogram or {})
