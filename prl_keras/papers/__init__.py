@@ -1,0 +1,1 @@
+"""The papers' figures: the runs behind each, its table, and a verdict on each claim."""
