@@ -19,21 +19,27 @@ def main():
     parser.add_argument("--epochs", type=int, default=10)
     options = parser.parse_args()
     prl.configure(threads=1)
-    from prl_keras.studies.monitor import Monitor
+    from prl_keras.runs import PassiveLearner
 
     # Processor time, which other programs on the machine hardly change.
     begun, trained, tested = [], [], []
-    end = Monitor.on_epoch_end
 
-    def epoch_ends(self, epoch, logs=None):
-        trained.append(time.process_time())
-        end(self, epoch, logs)
-        tested.append(time.process_time())
+    @prl.runs.register_learner
+    @prl.code_version(1)
+    class Timed(PassiveLearner):
+        name = "timed"
 
-    Monitor.on_epoch_begin = lambda *_: begun.append(time.process_time())
-    Monitor.on_epoch_end = epoch_ends
+        def advance(self, steps):
+            begun.append(time.process_time())
+            super().advance(steps)
+            trained.append(time.process_time())
+
+        def conclude(self):
+            tested.extend([*begun[1:], time.process_time()])
+            return super().conclude()
+
     with tempfile.TemporaryDirectory() as folder:
-        result = prl.run("disparity", out=folder, data=options.data, epochs=options.epochs, seed=20)
+        result = prl.run("disparity", out=folder, learner="timed", data=options.data, epochs=options.epochs, seed=20)
     final, peak = time.process_time() - tested[-1], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     epoch, between = np.median(np.subtract(trained, begun)), np.median(np.subtract(tested, trained))
     print(f"{result['data']}, {options.epochs} epochs: bias {result['bias']:.3f}, peak {peak:.0f} MB")

@@ -12,7 +12,7 @@ import sys
 import numpy as np
 
 import prl_keras as prl
-from prl_keras.settings.schemas import parse_assignments
+from prl_keras.settings.reading import parse_assignments
 
 RATE = 8000
 

@@ -12,7 +12,7 @@ import numpy as np
 from skimage import color, data
 
 import prl_keras as prl
-from prl_keras.settings.schemas import parse_assignments
+from prl_keras.settings.reading import parse_assignments
 
 # Upright scenes, all of them shipped with scikit-image.
 PHOTOGRAPHS = ("astronaut", "camera", "chelsea", "coffee", "rocket")

@@ -72,7 +72,7 @@ def served(tmp_path):
 @pytest.fixture
 def in_this_process(monkeypatch):
     """Do a study's or a search's jobs here, one at a time, since a fresh process takes seconds to start."""
-    from prl_keras.studies import executors
+    from prl_keras.runs import executors
 
     turn = threading.Lock()
 

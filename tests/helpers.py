@@ -1,6 +1,8 @@
 """Tiny data and settings that tests share."""
 
 import gzip
+import html
+import re
 import subprocess
 import sys
 import time
@@ -9,6 +11,9 @@ from pathlib import Path
 import numpy as np
 
 import prl_keras as prl
+from prl_keras.runs.learners import choose_learner
+from prl_keras.runs.planning import Request
+from prl_keras.settings.reading import given_settings
 
 ROOT = Path(__file__).parents[1]
 PRL = [sys.executable, "-m", "prl_keras"]
@@ -35,6 +40,19 @@ def linear(task, selector=None, priority=None, **options):
     )
     model.compile(task.optimizer())
     return model
+
+
+def request(subject, changes):
+    return Request.parse(*choose_learner(given_settings(subject, changes)))
+
+
+def run_settings(subject, changes):
+    return request(subject, changes).settings
+
+
+def page_text(path):
+    """What a reader sees of a report, without its pictures."""
+    return html.unescape(re.sub(r"<style>.*?</style>|<[^>]*>", "", path.read_text(encoding="utf-8"), flags=re.DOTALL))
 
 
 def same_weights(a, b, atol=0.0):

@@ -8,14 +8,14 @@ import sys
 import tomllib
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, request
 
 import prl_keras as prl
-from prl_keras.settings.schemas import RunSettings, explore_settings, read_toml
+from prl_keras.core import files
+from prl_keras.runs import learners
+from prl_keras.settings.reading import read_toml
+from prl_keras.settings.runs import RunSettings
 from prl_keras.studies import cells
-from prl_keras.studies.assemble import make_explorer, make_world
-
-pytestmark = pytest.mark.filterwarnings("ignore:.*(currentThread|getName):DeprecationWarning")
 
 
 def blocks(language):
@@ -26,26 +26,35 @@ def blocks(language):
 
 @pytest.fixture
 def one_run_of_each_study(miniature, monkeypatch):
+    monkeypatch.setattr(learners, "LEARNERS", dict(learners.LEARNERS))  # examples register their own
+    monkeypatch.setattr(learners.PassiveLearner, "methods", learners.PassiveLearner.methods)
     execute = cells.execute
     monkeypatch.setattr(cells, "execute", lambda listed, *how: execute(listed[:1], *how))
 
 
 @pytest.mark.parametrize("code", list(blocks("python")))
-def test_python_examples(code, one_run_of_each_study):
+def test_python_examples(code, one_run_of_each_study, tmp_path, capsys):
     exec(code, {"__name__": "__main__"})
+    # A study notes a run's failure and goes on, so an example can end well with nothing done.
+    assert [path.read_text() for path in tmp_path.rglob("*.failed.txt")] == []
+    for study in tmp_path.rglob("results.csv"):
+        assert "finished" in set(files.read_table(study)["status"])
+    printed = capsys.readouterr().out
+    assert bool(printed.strip()) or "print(" not in code
+    assert not re.search(r"\b(nan|inf)\b", printed)
 
 
 def check_settings_file(path, out):
     """Everything that its command checks before it trains."""
     values = read_toml(path)
-    if "world" in values:
-        settings = explore_settings(path, {"options.size": 8})
-        assert make_explorer(settings, make_world(settings)).model.built
+    if "world" in values and "seeds" not in values:
+        asked = request(path, {"options.size": 8})
+        assert asked.start(asked.load_task()).model.built
     elif {"space", "tuner"} & set(values):
         shared = {name: value for name, value in values.items() if name not in ("tuner", "trials")}
         assert prl.tuning.HyperModel(shared).space.dimensions
     else:
-        assert all(cell.identity.data["fingerprint"] for cell in cells.identify(prl.Study(path).cells, out))
+        assert all(cell.run.identity.data["fingerprint"] for cell in cells.plan_cells(prl.Study(path).cells, out))
 
 
 @pytest.mark.parametrize("text", list(blocks("toml")))

@@ -1,15 +1,19 @@
 """What a released version stored must open in every later one. Never rewrite the folders in `stored/`."""
 
+import re
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
-from helpers import ROOT
+import tensorflow as tf
+from helpers import ROOT, page_text
 
 import prl_keras as prl
 from prl_keras.core import files
 from prl_keras.storage.folders import FORMAT_VERSION, read_config
-from prl_keras.studies.stored import export_again, redraw
+from prl_keras.storage.stored_run import StoredRun
+from prl_keras.stored import export_again, redraw
 
 STORED = ROOT / "tests" / "stored"
 
@@ -18,17 +22,45 @@ def test_every_earlier_format_has_its_folders():
     assert {folder.name for folder in STORED.glob("format-*")} >= {f"format-{n}" for n in range(1, FORMAT_VERSION)}
 
 
-@pytest.mark.parametrize(
-    "stored", sorted(STORED.glob("format-*/*/")), ids=lambda path: f"{path.parent.name}-{path.name}"
-)
-def test_a_stored_folder_opens_whole(stored, tmp_path):
+def headline(page):
+    return re.search(r'class="finding">\s*<p>(.*?)\.[ <]', page.read_text(encoding="utf-8"), re.DOTALL)[1]
+
+
+@pytest.mark.parametrize("name", ["run", "bandit", "search", "study"])
+def test_a_folder_of_format_1_opens_whole_with_its_numbers(name, tmp_path):
+    stored = STORED / "format-1" / name
     folder = shutil.copytree(stored, tmp_path / "folder")
-    assert "finding" in redraw(folder).read_text(encoding="utf-8")
-    if read_config(folder)["kind"] == "study":
-        ours, theirs = (files.read_table(each / "results.csv") for each in (folder, stored))
-        assert list(ours["bias"]) == list(theirs["bias"])
+    (folder / "report.html").unlink()
+    before, now = page_text(stored / "report.html"), page_text(redraw(folder))
+    numbers = r"[-+]?\d[\d.,]*\d%?"
+    assert headline(folder / "report.html") == headline(stored / "report.html")
+    assert set(re.findall(numbers, before.partition("Settings and")[0])) <= set(re.findall(numbers, now))
+    if name == "study":
+        for table in ("results.csv", "comparisons.csv"):
+            ours, theirs = (files.read_table(each / table) for each in (folder, stored))
+            if "measure" in ours:  # more measures are compared than in the folder's own release
+                ours = ours[ours["measure"].isin(theirs["measure"])].reset_index(drop=True)
+            pd.testing.assert_frame_equal(ours, theirs, check_like=True)
     else:
-        assert (export_again(folder, tmp_path / "exported") / "saved_model.pb").exists()
+        run = folder / "best" if name == "search" else folder
+        ours, theirs = (
+            tf.saved_model.load(path) for path in (export_again(folder, tmp_path / "new"), run / "savedmodel")
+        )
+        stimuli = files.read_arrays(run / "examples.npz")["stimuli"][0]
+        np.testing.assert_allclose(ours.encode(stimuli)["code"], theirs.encode(stimuli)["code"], atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["stopped-run", "stopped-bandit"])
+def test_a_stopped_run_of_format_1_goes_on_to_the_end_of_one_that_never_stopped(name, tmp_path):
+    folder = shutil.copytree(STORED / "format-1" / name, tmp_path / "resumed")
+    config, before = read_config(folder), StoredRun(folder).history.wide()
+    settings = {**config["settings"], "data": STORED / "stimuli.npz"}
+    command = prl.run if config["kind"] == "run" else prl.explore
+    resumed, whole = (command(settings, out=tmp_path / out) for out in ("resumed", "whole"))
+    assert resumed["error_by_level"] == pytest.approx(whole["error_by_level"], rel=1e-4)
+    ours, theirs = (StoredRun(tmp_path / out).history.wide() for out in ("resumed", "whole"))
+    pd.testing.assert_frame_equal(ours, theirs, rtol=1e-3)
+    assert list(ours["loss"][: len(before)]) == list(before["loss"]) and 0 < len(before) < len(ours)
 
 
 @pytest.mark.parametrize("run", sorted(STORED.glob("format-*/run")), ids=lambda path: path.parent.name)

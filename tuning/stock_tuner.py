@@ -6,7 +6,7 @@ python tuning/stock_tuner.py runs/stock-tuner [key=value ...]
 import sys
 
 import prl_keras as prl
-from prl_keras.settings.schemas import parse_assignments
+from prl_keras.settings.reading import parse_assignments
 
 
 def priority_bias(model, task):

@@ -11,6 +11,7 @@ from prl_keras.core.errors import UserError
 
 
 def main() -> None:
+    """Run the command line. A user's mistake is one line on standard error."""
     try:
         app(prog_name="prl")
     except (UserError, OSError) as error:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from prl_keras.cli.options import Data, Epochs, Jobs, Out, Scheduler, Seed, Set, Threads, changes, laid_over
+from prl_keras.cli.options import Data, Epochs, Jobs, Out, Scheduler, Seed, Set, Threads, given
 from prl_keras.core.runtime import configure
 
 app = typer.Typer(
@@ -19,23 +19,37 @@ app = typer.Typer(
 Subject = Annotated[
     str, Argument(metavar="EXPERIMENT|FILE.toml", help="disparity, symmetry, itd, onset, categories, mixed, or a file.")
 ]
+WorldOrSubject = Annotated[
+    str, Argument(metavar="WORLD|EXPERIMENT|FILE.toml", help="synthetic or shapes, for a bandit; or as for prl run.")
+]
 Folder = Annotated[Path, Argument(metavar="DIR", help="A folder that prl wrote.")]
 
 
 def _done(out: Path, result: dict[str, Any] | None = None) -> None:
     names = ("bias", "chance", "probe_accuracy", "probe_accuracy_converged", "disentangled_share", "mir")
-    found = [f"{name} {value:.3f}" for name in names if (value := (result or {}).get(name)) is not None]
+    values = {name: (result or {}).get(name) for name in names}
+    found = [f"{name} {value:.3f}" for name, value in values.items() if value is not None]
     if found:
         typer.echo(", ".join(found))
     typer.echo(f"Report: {out / 'report.html'}")
 
 
-def _run_study(subject: Any, settings: dict[str, Any], out: Path, **how: Any) -> Any:
+def _run_one(settings: dict[str, Any], out: Path, threads: int | None) -> None:
+    configure(threads)
+    from prl_keras.runs.commands import run_here
+    from prl_keras.runs.progress import progress_bar
+
+    with progress_bar("training") as progress:
+        result = run_here(settings, out, progress)
+    _done(out, result)
+
+
+def _run_study(settings: dict[str, Any], out: Path, **how: Any) -> Any:
     configure(threads=1)
-    from prl_keras.studies.cells import raise_failures
+    from prl_keras.storage.listed_runs import raise_failures
     from prl_keras.studies.study import Study
 
-    table = Study(laid_over(subject, settings)).run(out, **how)
+    table = Study(settings).run(out, **how)
     if how.get("index") is None:
         _done(out)
     raise_failures(table)
@@ -45,10 +59,9 @@ def _run_study(subject: Any, settings: dict[str, Any], out: Path, **how: Any) ->
 @app.command(epilog="Example: prl demo --out runs/demo")
 def demo(out: Out = Path("runs/demo"), seed: Seed = None, jobs: Jobs = None, set_: Set = None) -> None:
     """Train PRL beside its uniform control on the bundled digits."""
-    settings = {"epochs": 25, "methods": ["prl", "uniform"], "seeds": [seed or 0], **changes(set_)}
-    table = _run_study(
-        "disparity", {"title": "Does compression make a learner prefer zero disparity?", **settings}, out, jobs=jobs
-    )
+    title = "Does compression make a learner prefer zero disparity?"
+    short = {"experiment": "disparity", "epochs": 25, "methods": ["prl", "uniform"], "seeds": [seed or 0]}
+    table = _run_study(given({**short, "title": title}, set_), out, jobs=jobs)
     for method, bias in table.groupby("method")["bias"].mean().items():
         typer.echo(f"{method}: {bias:.0%} of the test digits are reconstructed best at zero disparity")
 
@@ -65,22 +78,12 @@ def run(
     set_: Set = None,
 ) -> None:
     """Train and test one model. Repeat the command to resume."""
-    configure()  # reading a file's `data` may start TensorFlow
-    from prl_keras.settings.schemas import run_settings
-
-    settings = run_settings(subject, changes(set_, method=method, data=data, epochs=epochs, seed=seed))
-    configure(threads)
-    from prl_keras.studies.executors import progress_bar
-    from prl_keras.studies.run import execute_run
-
-    with progress_bar(settings.method) as progress:
-        result = execute_run(settings, out, progress)
-    _done(out, result)
+    _run_one(given(subject, set_, method=method, data=data, epochs=epochs, seed=seed), out, threads)
 
 
 @app.command(epilog="Example: prl study disparity --epochs 10 --out runs/controls")
 def study(
-    subject: Subject,
+    subject: WorldOrSubject,
     out: Annotated[Path | None, Option(metavar="DIR", help="The folder for the results.")] = None,
     data: Data = None,
     epochs: Epochs = None,
@@ -91,16 +94,16 @@ def study(
     set_: Set = None,
 ) -> None:
     """Run a grid of settings and seeds, with paired controls."""
-    settings = changes(set_, data=data, epochs=epochs)
+    settings = given(subject, set_, data=data, epochs=epochs)
     if count:
         configure()
         from prl_keras.studies.study import Study
 
-        typer.echo(len(Study(laid_over(subject, settings))))
+        typer.echo(len(Study(settings)))
     elif out is None:
         raise typer.BadParameter("a study needs a folder for its results.", param_hint="--out")
     else:
-        _run_study(subject, settings, out, jobs=jobs, scheduler=scheduler, index=index)
+        _run_study(settings, out, jobs=jobs, scheduler=scheduler, index=index)
 
 
 @app.command(epilog="Example: prl reproduce prl-3 --quick --out runs/paper")
@@ -127,10 +130,11 @@ def reproduce(
 ) -> None:
     """Draw a paper's figures, with a verdict on each claim."""
     configure(threads=1)
-    from prl_keras.studies import papers
+    from prl_keras.papers import reproduction
 
-    scale = changes(None, data=data, audio=audio, shapes=shapes, seeds=seeds, epochs=epochs)
-    for claim in papers.reproduce(figures, out, quick=quick, jobs=jobs, scheduler=scheduler, **scale).itertuples():
+    scale = given(None, None, data=data, audio=audio, shapes=shapes, seeds=seeds, epochs=epochs)
+    verdicts = reproduction.reproduce(figures, out, quick=quick, jobs=jobs, scheduler=scheduler, **scale)
+    for claim in verdicts.itertuples():
         typer.echo(f"{claim.figure}: {claim.claim}: {claim.verdict}")
     _done(out)
 
@@ -158,8 +162,10 @@ def tune(
     configure(threads=1)
     from prl_keras.tuning import search
 
-    settings = changes(set_, data=data, trials=trials, epochs=epochs, tuner=tuner, objective=objective, seed=seed)
-    best = search(laid_over(subject, settings), out=out, jobs=jobs, role=role, address=address)
+    settings = given(
+        subject, set_, data=data, trials=trials, epochs=epochs, tuner=tuner, objective=objective, seed=seed
+    )
+    best = search(settings, out=out, jobs=jobs, role=role, address=address)
     if best is not None:
         typer.echo("Best: " + ", ".join(f"{name} = {value}" for name, value in best["settings"].items()))
         _done(out)
@@ -167,9 +173,7 @@ def tune(
 
 @app.command(epilog="Example: prl explore synthetic --agent novelty --out runs/bandit")
 def explore(
-    subject: Annotated[
-        str, Argument(metavar="WORLD|EXPERIMENT|FILE.toml", help="synthetic, shapes, or as for prl run.")
-    ],
+    subject: WorldOrSubject,
     out: Out,
     agent: Annotated[str | None, Option(help="novelty (the default), random, or fixed with --set arm=NAME.")] = None,
     data: Annotated[
@@ -180,17 +184,7 @@ def explore(
     set_: Set = None,
 ) -> None:
     """Let a bandit choose what a model learns from. Repeat the command to resume."""
-    configure()
-    from prl_keras.settings.schemas import explore_settings
-
-    settings = explore_settings(subject, changes(set_, agent=agent, data=data, seed=seed))
-    configure(threads)
-    from prl_keras.studies.executors import progress_bar
-    from prl_keras.studies.explore import execute_explore
-
-    with progress_bar(settings.agent) as progress:
-        result = execute_explore(settings, out, progress)
-    _done(out, result)
+    _run_one(given(subject, set_, learner="bandit", agent=agent, data=data, seed=seed), out, threads)
 
 
 @app.command(epilog="Example: prl audit symmetry")
@@ -199,7 +193,7 @@ def audit(subject: Subject, data: Data = None, set_: Set = None) -> None:
     configure()
     from prl_keras.studies.audits import audits
 
-    for name, found in audits(subject, changes(set_, data=data)).items():
+    for name, found in audits(given(subject, set_, data=data)).items():
         typer.echo(f"{name}\n{found}\n")
 
 
@@ -207,7 +201,7 @@ def audit(subject: Subject, data: Data = None, set_: Set = None) -> None:
 def report(folder: Folder) -> None:
     """Draw a folder's report again; for a study, gather its runs first."""
     configure()
-    from prl_keras.studies.stored import redraw
+    from prl_keras.stored import redraw
 
     _done(redraw(folder).parent)
 
@@ -219,6 +213,6 @@ def export(
 ) -> None:
     """Write a run's SavedModel again."""
     configure()
-    from prl_keras.studies.stored import export_again
+    from prl_keras.stored import export_again
 
     typer.echo(f"SavedModel: {export_again(folder, out)}")

@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from prl_keras.core.runtime import configure
+
 Out = Annotated[Path, Option("--out", metavar="DIR", help="The folder for the results.")]
 Data = Annotated[
     str | None,
@@ -24,18 +26,16 @@ Scheduler = Annotated[
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any other setting; may be repeated.")]
 
 
-def changes(assignments: list[str] | None, **options: Any) -> dict[str, Any]:
-    """The settings that the command line gives."""
-    from prl_keras.settings.schemas import parse_assignments
+def given(subject: Any, assignments: list[str] | None, **options: Any) -> dict[str, Any]:
+    """Return the unchecked settings that a command line gives.
 
-    return {
-        **parse_assignments(assignments or []),
-        **{name: value for name, value in options.items() if value is not None},
-    }
+    Args:
+        subject: Its first argument.
+        assignments: Its values of `--set`.
+        **options: Its other options that are settings; None for those that it leaves out.
+    """
+    configure()  # first, since reading a file's `data` starts TensorFlow
+    from prl_keras.settings.reading import given_settings, parse_assignments
 
-
-def laid_over(subject: str, settings: dict[str, Any]) -> dict[str, Any]:
-    """All settings as one subject. As keywords, a misspelt one could clash with a function's own arguments."""
-    from prl_keras.settings.schemas import nested, starting_point
-
-    return nested(settings, starting_point(subject))
+    chosen = {name: value for name, value in options.items() if value is not None}
+    return given_settings(subject, {**parse_assignments(assignments or []), **chosen})

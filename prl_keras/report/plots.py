@@ -1,7 +1,7 @@
 """Plots that reports and the papers' figures are made of."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,20 +11,20 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 
 from prl_keras.report.style import GREY, level_colours, method_style, panels, styled
 
-if TYPE_CHECKING:
-    from prl_keras.analysis import Preference
-
 __all__ = ["tuning_curve"]
 
 
 @styled()
-def tuning_curve(result: "Preference", ax: Axes | None = None, **style: Any) -> Axes:
+def tuning_curve(result: Any, ax: Axes | None = None, **style: Any) -> Axes:
     """Mean error at each level, with the 95% interval over stimuli. Expected levels are shaded.
 
     Args:
-        result: From `analysis.preference`.
+        result: The `Preference` from `analysis.preference`.
         ax: Where to draw; by default a new pyplot figure.
         **style: For `Axes.errorbar`, such as `label` and `color`.
+
+    Returns:
+        The axes.
     """
     if ax is None:
         from matplotlib import pyplot
@@ -38,6 +38,7 @@ def tuning_curve(result: "Preference", ax: Axes | None = None, **style: Any) -> 
 
 
 def level_axis(ax: Axes, levels: Sequence[str], expected: Sequence[str] = (), label: str = "level") -> None:
+    """Put the `levels` on the horizontal axis of `ax` under `label`, and shade the `expected` ones."""
     crowded = len(levels) * max(map(len, levels)) > 44
     names = [name if len(name) <= 24 else f"{name[:23]}…" for name in levels]
     ax.set_xticks(
@@ -50,12 +51,22 @@ def level_axis(ax: Axes, levels: Sequence[str], expected: Sequence[str] = (), la
 
 
 def chance_line(ax: Axes, chance: Any, label: str = "chance") -> None:
+    """Draw a dashed line with this `label` across `ax` at the height `chance`, if there is one."""
     if chance is not None and np.isfinite(chance):
         ax.axhline(chance, color=GREY, linestyle="--", linewidth=0.8, label=label, zorder=1)
 
 
 def seed_lines(ax: Axes, table: pd.DataFrame, x: str, y: str, method: str, **style: Any) -> None:
-    """The mean over seeds, and each seed faintly."""
+    """Draw the mean over seeds as a line, and each seed faintly.
+
+    Args:
+        ax: Where to draw.
+        table: Has the column `seed`.
+        x: Its column for the horizontal axis.
+        y: That for the vertical one.
+        method: Gives the colour, the marker and the label.
+        **style: For `Axes.plot`, in their place.
+    """
     style = {**method_style(method), **style}
     for _, rows in table.groupby("seed"):
         rows = rows.sort_values(x)
@@ -67,7 +78,15 @@ def seed_lines(ax: Axes, table: pd.DataFrame, x: str, y: str, method: str, **sty
 
 
 def seed_dots(ax: Axes, position: float, values: Any, style: Mapping[str, Any], width: float = 0.6) -> None:
-    """A bar for the mean, and a dot for each seed."""
+    """Draw a bar for the mean, and a dot for each seed.
+
+    Args:
+        ax: Where to draw.
+        position: The bar's middle.
+        values: One for each seed.
+        style: For `Axes.plot`. It has a `color`.
+        width: The bar's.
+    """
     values = np.asarray(values, float)
     if not len(values) or np.isnan(values).all():
         return
@@ -77,26 +96,21 @@ def seed_dots(ax: Axes, position: float, values: Any, style: Mapping[str, Any], 
 
 
 def by_method(ax: Axes, table: pd.DataFrame, column: str) -> None:
+    """Draw `seed_dots` of one `column` in `ax`, for each method in `table`."""
     methods = list(table["method"].unique())
     for position, method in enumerate(methods):
         seed_dots(ax, position, table.loc[table["method"] == method, column], method_style(method))
     ax.set_xticks(range(len(methods)), [method_style(method)["label"].replace(" ", "\n") for method in methods])
 
 
-def by_level(results: pd.DataFrame, levels: Sequence[str], prefix: str) -> pd.DataFrame:
-    """Columns such as `error_at_0` as rows of method, seed, level (an index) and value."""
-    columns = {f"{prefix}{level}": index for index, level in enumerate(levels)}
-    return results[["method", "seed", *columns]].rename(columns=columns).melt(["method", "seed"], var_name="level")
-
-
 def from_zero(ax: Axes, label: str) -> None:
-    """A vertical axis that includes zero, with room beyond the farthest point."""
+    """Give `ax` a vertical axis with this `label` that includes zero, and has room beyond the farthest point."""
     low, high = min(0, ax.dataLim.y0), max(0, ax.dataLim.y1)
     ax.set(ylabel=label, ylim=(1.08 * low, 1.08 * high or float(low == 0)))
 
 
 def log_axis(ax: Axes, label: str, which: str = "y") -> None:
-    """Plain numbers, since Matplotlib's own labels for a log scale are formulas."""
+    """Make the axis `which` of `ax` logarithmic, with this `label` and plain numbers in place of formulas."""
     ax.set(**{f"{which}scale": "log", f"{which}label": label})
     axis = ax.xaxis if which == "x" else ax.yaxis
     low, high = axis.get_data_interval()
@@ -106,12 +120,21 @@ def log_axis(ax: Axes, label: str, which: str = "y") -> None:
 
 
 def whole_numbers(ax: Axes, label: str) -> None:
+    """Give `ax` a horizontal axis of whole numbers, with this `label`."""
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, nbins=6))
     ax.set_xlabel(label)
 
 
 def stacked_shares(ax: Axes, x: Any, shares: np.ndarray, names: Sequence[str], title: str) -> None:
-    """`shares` is (len(x), names)."""
+    """Draw shares that add up to one, stacked over time.
+
+    Args:
+        ax: Where to draw.
+        x: The times, one apart.
+        shares: (times, names).
+        names: What each share is of.
+        title: The legend's.
+    """
     edges = np.append(np.asarray(x) - 0.5, np.max(x) + 0.5)
     areas = ax.stackplot(edges, np.vstack([shares, shares[-1]]).T, colors=level_colours(len(names)), step="post")
     if len(names) <= 16:
@@ -119,8 +142,17 @@ def stacked_shares(ax: Axes, x: Any, shares: np.ndarray, names: Sequence[str], t
     ax.set(ylim=(0, 1), xlim=(edges[0], edges[-1]))
 
 
+def information_matrix(ax: Axes, information: np.ndarray, factors: Sequence[str]) -> None:
+    """Draw the (units, factors) matrix of mutual information. White is high, as in the paper."""
+    extent = (0.5, len(information) + 0.5, len(factors) - 0.5, -0.5)
+    image = ax.imshow(information.T, cmap="gray", vmin=0, aspect="auto", interpolation="nearest", extent=extent)
+    ax.set_yticks(range(len(factors)), factors)
+    whole_numbers(ax, "unit of the code")
+    ax.figure.colorbar(image, ax=ax, label="MI / H(factor)")
+
+
 def as_picture(x: np.ndarray) -> np.ndarray:
-    """(height, width, 3). Two channels are red and cyan, so that where they agree the picture is grey."""
+    """Return a stimulus `x` as (height, width, 3). Two channels are red and cyan, so grey is where they agree."""
     if x.ndim != 3:
         side = int(np.ceil(np.sqrt(x.size)))
         x = np.pad(0.5 + x.ravel() / 6, (0, side * side - x.size)).reshape(side, side, 1)
@@ -129,7 +161,14 @@ def as_picture(x: np.ndarray) -> np.ndarray:
 
 
 def picture_grid(ax: Axes, stimuli: np.ndarray, row_names: Sequence[str] = (), upward: bool = False) -> None:
-    """`stimuli` is (rows, columns, ...). Spectrograms go `upward`, low frequencies first, and are square."""
+    """Draw stimuli in rows and columns.
+
+    Args:
+        ax: Where to draw.
+        stimuli: (rows, columns, ...).
+        row_names: What to write beside the rows.
+        upward: For spectrograms, which have their low frequencies at the bottom, and are drawn square.
+    """
     tiles = [[as_picture(x)[:: -1 if upward else 1] for x in row] for row in stimuli]
     framed = np.pad(np.array(tiles), ((0, 0), (0, 0), (1, 1), (1, 1), (0, 0)), constant_values=1)
     height, width = framed.shape[2:4]
@@ -143,6 +182,7 @@ def picture_grid(ax: Axes, stimuli: np.ndarray, row_names: Sequence[str] = (), u
 
 
 def example_figure(examples: Mapping[str, np.ndarray], levels: Sequence[str], upward: bool) -> Figure:
+    """Return a `picture_grid` of each array of `examples`, with a row for each of `levels`, drawn `upward` or not."""
     levels = levels[:24]
     tall, wide = (1, 1) if upward else as_picture(examples["stimuli"][0, 0]).shape[:2]
     height = min(1.2, 0.48 * tall / wide) * len(levels) + 0.5

@@ -1,8 +1,6 @@
 """The report of a search."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,17 +10,13 @@ from prl_keras.core import files
 from prl_keras.report import plots
 from prl_keras.report.frame import Section, cell, seed_names, settings_section, write_page
 from prl_keras.report.style import GREY, PALETTE, caption, panels, save_figure, styled
+from prl_keras.storage.folders import REPORT, read_config
+from prl_keras.storage.stored_run import RESULT
 
 
-def front(trials: pd.DataFrame) -> pd.DataFrame:
-    """The trials that no other beats in both bias and error, from the lowest error up."""
-    ordered = trials.sort_values(["error_all", "bias"], ascending=[True, False])
-    return ordered[ordered["bias"] > ordered["bias"].cummax().shift(fill_value=-1)]
-
-
-def _front_figure(trials: pd.DataFrame, best: str) -> Figure:
+def _front_figure(trials: pd.DataFrame, frontier: pd.DataFrame, best: str) -> Figure:
     figure, axes = panels(width=5, height=3.3)
-    ax, frontier, chosen = axes[0, 0], front(trials), trials[trials["trial"] == best]
+    ax, chosen = axes[0, 0], trials[trials["trial"] == best]
     ax.plot(trials["error_all"], trials["bias"], "o", color=GREY, label="trial (mean of its seeds)")
     ax.step(frontier["error_all"], frontier["bias"], "o-", where="post", color=PALETTE[0], label="front")
     ax.plot(chosen["error_all"], chosen["bias"], "o", markersize=11, fillstyle="none", color="black", label="best")
@@ -51,13 +45,17 @@ def _effect_figure(trials: pd.DataFrame, name: str, objective: str) -> Figure:
 
 
 @styled()
-def write_search_page(folder: Path, config: Mapping[str, Any]) -> None:
-    result, everything = (
-        files.read_json(folder / "result.json"),
-        files.read_table(folder / "trials.csv", text=("trial",)),
-    )
+def write_search_page(folder: Path, everything: pd.DataFrame, trials: pd.DataFrame, front: pd.DataFrame | None) -> None:
+    """Write a finished search's `report.html`, and its front as PNG and PDF.
+
+    Args:
+        folder: The search's folder.
+        everything: The table of `trials.csv`.
+        trials: Its rows that compete: the finished trials of the greatest length.
+        front: Those of them that none beats in both bias and error; None if no level is expected.
+    """
+    config, result = read_config(folder), files.read_json(folder / RESULT)
     done = everything[everything["status"] == "finished"]
-    trials = done[done["epochs"] == done["epochs"].max()]
     scale = (
         f"{result['data']}: {result['n_train']:,} training and {result['n_validation']:,} validation stimuli; "
         f"{len(everything)} trials of up to {int(done['epochs'].max())} epochs; "
@@ -75,11 +73,11 @@ def write_search_page(folder: Path, config: Mapping[str, Any]) -> None:
         finding.append(f"{len(everything) - len(done)} of the trials failed; the table gives the causes.")
     sections, shown = [], ["trial", *result["dimensions"], "k", "epochs", "score", "bias", "error_all"]
     shown = [column for column in shown if column in trials]
-    if "bias" in trials:
-        figure = caption(_front_figure(trials, result["trial"]), scale)
+    if front is not None:
+        figure = caption(_front_figure(trials, front, result["trial"]), scale)
         save_figure(figure, folder / "front")
         text = "No other trial has both a higher bias and a lower error than one on the front."
-        sections.append(Section("Bias against overall error", text, {"trade-off front": figure}, front(trials)[shown]))
+        sections.append(Section("Bias against overall error", text, {"trade-off front": figure}, front[shown]))
     varied = [name for name in result["dimensions"] if trials[name].nunique() > 1]
     effects = {name: caption(_effect_figure(trials, name, result["objective"]), scale) for name in varied}
     text = "Dots are seeds, and the line is the mean. Other settings vary too, so these are trends, not causes."
@@ -90,4 +88,4 @@ def write_search_page(folder: Path, config: Mapping[str, Any]) -> None:
         Section("The best run", links={"Its report": "best/report.html"}),
         settings_section(config),
     ]
-    write_page(folder / "report.html", f"Search on {result['task']}", scale, finding, sections)
+    write_page(folder / REPORT, f"Search on {result['task']}", scale, finding, sections)

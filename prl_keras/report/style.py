@@ -46,16 +46,18 @@ _RC: dict[Any, Any] = {
 
 
 def method_name(method: str) -> str:
+    """Return what readers see in place of a `method`'s name."""
     return _METHODS.get(method, (method,))[0]
 
 
 def method_style(method: str) -> dict[str, Any]:
-    """A method has the same colour and marker everywhere."""
+    """Return a `method`'s label, colour and marker, which are the same in every figure."""
     label, colour, marker = _METHODS.get(method, (method, PALETTE[6], "o"))
     return {"label": label, "color": colour, "marker": marker}
 
 
 def level_colours(count: int) -> list[Any]:
+    """Return a colour for each of `count` levels."""
     return list(mpl.colormaps["viridis"](np.linspace(0, 0.92, count)))
 
 
@@ -76,13 +78,21 @@ def styled() -> Iterator[None]:
 def panels(
     rows: int = 1, columns: int = 1, width: float = 3.3, height: float = 2.5, **options: Any
 ) -> tuple[Figure, Any]:
-    """A figure and its (rows, columns) axes; sizes are inches for each panel."""
+    """Return a figure, and its axes as an array of `rows` by `columns`.
+
+    Args:
+        rows: Rows of panels.
+        columns: Columns of them.
+        width: That of each panel, in inches.
+        height: Likewise.
+        **options: For `Figure.subplots`.
+    """
     figure = Figure((width * columns, height * rows), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
 
 
 def caption(figure: Figure, text: str) -> Figure:
-    """Write the data, scale and seeds on the figure itself."""
+    """Return `figure` with `text` below it, which names its data, scale and seeds."""
     width, height = figure.get_size_inches()
     lines = textwrap.wrap(text, int(width * 17))
     figure.set_size_inches(width, height + 0.14 * len(lines))
@@ -92,6 +102,7 @@ def caption(figure: Figure, text: str) -> Figure:
 
 @styled()
 def as_svg(figure: Figure) -> bytes:
+    """Return a `figure` as SVG, with no date in it."""
     buffer = io.BytesIO()
     figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
     return buffer.getvalue()
@@ -99,6 +110,7 @@ def as_svg(figure: Figure) -> bytes:
 
 @styled()
 def save_figure(figure: Figure, stem: Path) -> None:
+    """Save a `figure` as PNG and PDF, at `stem` with each suffix."""
     for suffix, metadata in ((".png", {"Software": None}), (".pdf", {"CreationDate": None})):
         with atomic(stem.with_name(stem.name + suffix)) as scratch:
             figure.savefig(scratch, dpi=150, metadata=metadata)

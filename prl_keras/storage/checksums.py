@@ -10,9 +10,9 @@ from prl_keras.core.errors import UserError
 CHECKSUMS = "checksums.json"
 
 
-def write_checksums(folder: Path, patterns: Iterable[str]) -> None:
-    """Note the checksum of each file in `folder` that matches one of the glob `patterns`."""
-    matches = {path for pattern in patterns for path in folder.glob(pattern)}
+def write_checksums(folder: Path, entries: Iterable[Path]) -> None:
+    """Note the checksum of each of a folder's `entries` that is a file, and of each file in those that are folders."""
+    matches = {path for entry in entries for path in (entry, *entry.rglob("*"))}
     stored = sorted(path for path in matches if path.is_file() and not path.name.startswith("."))
     files.write_json(folder / CHECKSUMS, {path.relative_to(folder).as_posix(): _checksum(path) for path in stored})
 

@@ -12,9 +12,11 @@ from filelock import FileLock, Timeout
 from prl_keras import __version__
 from prl_keras.core import files
 from prl_keras.core.errors import UserError
+from prl_keras.storage import format_1
 
 FORMAT_VERSION = 2
-CONFIG, REPORT = "config.json", "report.html"
+CONFIG = "config.json"
+REPORT: str = "report.html"
 _LIBRARIES = ("keras", "numpy", "scipy", "scikit-learn", "librosa")
 
 
@@ -34,7 +36,8 @@ def read_config(path: Path) -> dict[str, Any]:
             f"{path} has format version {config['format_version']}, and this prl_keras reads up to "
             f"{FORMAT_VERSION}. Upgrade prl_keras."
         )
-    return config
+    is_old_study = config["format_version"] == 1 and config["kind"] == "study"
+    return format_1.study_config(config) if is_old_study else config
 
 
 def existing_config(path: Path, kind: str) -> dict[str, Any] | None:

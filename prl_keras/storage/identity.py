@@ -9,8 +9,8 @@ from typing import Any, Self
 
 from prl_keras.core.errors import UserError
 from prl_keras.core.own_code import OwnCode
+from prl_keras.settings.base import Settings
 from prl_keras.settings.describe import PYTHON, describe
-from prl_keras.settings.schemas import Settings
 from prl_keras.storage.folders import new_config
 
 
@@ -33,11 +33,18 @@ class Identity:
     code: OwnCode
 
     @classmethod
-    def of(cls, settings: Settings, data: Mapping[str, Any]) -> Self:
-        """Return the identity of a run with these settings on this data, with the user's code as it is now."""
+    def of(cls, settings: Settings, data: Mapping[str, Any], version: int = 1, **own_code: Any) -> Self:
+        """Return the identity of a run, with the user's code as it is now.
+
+        Args:
+            settings: The run's.
+            data: The facts about its data. Their `version` says whether reading has changed for it.
+            version: The algorithm version of these settings, leaving the data aside.
+            **own_code: Code of the user's that no setting holds, such as that of a new control.
+        """
         code = OwnCode()
-        version = settings.algorithm_version + data.get("version", 1) - 1
-        return cls(type(settings), describe(dict(settings), code), data, version, code)
+        described = describe({**dict(settings), **own_code}, code)
+        return cls(type(settings), described, data, version + data.get("version", 1) - 1, code)
 
     @functools.cached_property
     def hash(self) -> str:

@@ -1,7 +1,9 @@
 """The folder that one run or search owns: who may write it, whether it is finished, and how it resumes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import json
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
@@ -12,16 +14,24 @@ from prl_keras.core.errors import UserError
 from prl_keras.storage import format_1
 from prl_keras.storage.checksums import CHECKSUMS, changed_files, write_checksums
 from prl_keras.storage.folders import CONFIG, REPORT, existing_config, locked, read_config, unused_name
+from prl_keras.storage.history import History
 from prl_keras.storage.identity import Identity
+from prl_keras.storage.results import Outcome, StimulusErrors
+from prl_keras.storage.stored_run import HISTORY, MODEL, RESULT, SAVED_MODEL, StoredRun
 
-RESULT, CHECKPOINT, MODEL, SAVED_MODEL = "result.json", "checkpoint.npz", "model.keras", "savedmodel"
-#: What only training can give.
-_RESULTS = (
-    *(RESULT, MODEL, "history.csv", "stimuli.csv", "examples.npz", "winners.npz", "code.npz", "weights"),
-    *("best.json", "trials.csv", "histories.csv"),
-)
-#: What is made from those in seconds.
-_VIEWS = (REPORT, SAVED_MODEL)
+_CHECKPOINT = "checkpoint.npz"
+#: Patterns for what only training can give. The last three are a search's.
+_RESULTS = (RESULT, MODEL, HISTORY, "*.npz", "weights", "best.json", "trials.csv", "histories.csv")
+#: What is made from the results in seconds.
+_VIEWS = (REPORT, SAVED_MODEL, "history.csv", "stimuli.csv")
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    """Where a run stands: its learner's `state` and its `history`. They share a file, so they are of one moment."""
+
+    state: dict[str, np.ndarray]
+    history: History
 
 
 class RunFolder:
@@ -72,37 +82,49 @@ class RunFolder:
     def _prepare_to_go_on(self, stored: dict[str, Any]) -> None:
         config = self.identity.config()
         had_finished = (self.path / RESULT).exists() or (self.path / MODEL).exists()
-        if had_finished and not (self.path / CHECKPOINT).exists():
+        if had_finished and not (self.path / _CHECKPOINT).exists():
             self.set_aside([*_RESULTS, *_VIEWS, CHECKSUMS])
-        elif config["environment"] != stored["environment"]:
-            later = [each for each in stored.get("resumed_under", []) if each != config["environment"]]
-            config.update(environment=stored["environment"], resumed_under=[*later, config["environment"]])
-        elif "resumed_under" in stored:
-            config["resumed_under"] = stored["resumed_under"]
+        else:
+            environments = [stored["environment"], *stored.get("resumed_under", [])]
+            if config["environment"] not in environments:
+                environments.append(config["environment"])
+            config["environment"], *later = environments
+            if later:
+                config["resumed_under"] = later
+            checkpoint = self.read_checkpoint()
+            if checkpoint is not None:
+                self._write_history(checkpoint.history)  # format 1 has it as a CSV file alone
         files.write_json(self.path / CONFIG, config)
 
-    def set_aside(self, names: Sequence[str]) -> None:
-        """Move these entries to `replaced-N/`, since a file that looks damaged may be one that was edited."""
+    def set_aside(self, patterns: Iterable[str]) -> None:
+        """Move what matches `patterns` to `replaced-N/`, since a file that looks damaged may have been edited."""
         aside = unused_name(self.path, "replaced")
-        for name in names:
-            if (self.path / name).exists():
-                aside.mkdir(exist_ok=True)
-                (self.path / name).rename(aside / name)
+        for path in [path for pattern in patterns for path in self.path.glob(pattern)]:
+            aside.mkdir(exist_ok=True)
+            path.rename(aside / path.name)
+
+    @property
+    def _is_format_1(self) -> bool:
+        return read_config(self.path)["format_version"] == 1
 
     def damaged(self) -> set[str]:
         """Return the files and subfolders that a finished run should have, and that are missing or changed."""
-        config = read_config(self.path)
-        names = format_1.damaged_files(self.path, config) if config["format_version"] == 1 else changed_files(self.path)
-        return {PurePosixPath(name).parts[0] for name in names}
+        if self._is_format_1:
+            names = format_1.damaged_files(self.path, read_config(self.path))
+        else:
+            names = changed_files(self.path)
+        missing_report = set() if (self.path / REPORT).exists() else {REPORT}
+        return {PurePosixPath(name).parts[0] for name in names} | missing_report
 
     def is_finished(self) -> bool:
-        """Return whether all that training gives is there and whole."""
-        return self.damaged() <= set(_VIEWS)
+        """Return whether all that only training can give is there and whole."""
+        views = {REPORT, SAVED_MODEL} if self._is_format_1 else set(_VIEWS)
+        return self.damaged() <= views
 
     def is_complete(self) -> bool:
         """Return whether the folder holds this very run, with nothing left to do or to mend."""
         try:
-            return self.stored_config() is not None and not self.damaged() and (self.path / REPORT).exists()
+            return self.stored_config() is not None and not self.damaged()
         except UserError:
             return False
 
@@ -112,44 +134,64 @@ class RunFolder:
         changes = {name: now[name] for name in ("format_version", "settings")}
         files.write_json(self.path / CONFIG, {**read_config(self.path), **changes})
 
-    def save_checkpoint(self, variables: Sequence[Any], **arrays: Any) -> None:
-        """One file, so that the weights and the history can't be of different moments."""
-        state = {f"variable_{index}": variable.numpy() for index, variable in enumerate(variables)}
-        files.write_arrays(self.path / CHECKPOINT, {**state, **arrays})
+    def write_checkpoint(self, checkpoint: Checkpoint) -> None:
+        """Store where the run stands, and bring its history up to date."""
+        self._write_history(checkpoint.history)
+        files.write_arrays(self.path / _CHECKPOINT, {**checkpoint.state, "history": checkpoint.history.to_json()})
 
-    def _checkpoint(self) -> dict[str, np.ndarray] | None:
+    def _write_history(self, history: History) -> None:
+        files.write_text(self.path / HISTORY, history.to_json())
+        files.write_table(self.path / "history.csv", history.wide())
+
+    def read_checkpoint(self) -> Checkpoint | None:
+        """Return where the run stands; or None if that is unknown, since training anew gives the same result."""
         try:
-            return files.read_arrays(self.path / CHECKPOINT)
+            state = files.read_arrays(self.path / _CHECKPOINT)
         except UserError:
-            return None  # missing or damaged: training from the start gives the same result
-
-    def checkpoint_epochs(self) -> int:
-        return len((self._checkpoint() or {}).get("tallies", ()))
-
-    def restore_checkpoint(self, variables: Sequence[Any]) -> dict[str, np.ndarray] | None:
-        arrays = self._checkpoint()
-        if arrays is None:
             return None
-        for index, variable in enumerate(variables):
-            variable.assign(arrays.pop(f"variable_{index}"))
-        return arrays
+        rows = json.loads(str(state.pop("history")))
+        is_format_1 = isinstance(rows[0], dict)
+        return Checkpoint(state, format_1.history(rows) if is_format_1 else History.from_lists(rows))
 
     def discard_checkpoint(self) -> None:
         """Forget the training so far."""
-        files.remove(self.path / CHECKPOINT)
+        files.remove(self.path / _CHECKPOINT)
 
-    def finish(self, result: Mapping[str, Any], model: Any = None) -> None:
-        """Store the result and the model, and mark the folder as finished."""
+    def write_outcome(self, outcome: Outcome, model: Any) -> None:
+        """Store all that a learner hands over, and mark the folder as finished.
+
+        Args:
+            outcome: Its findings.
+            model: Its Keras model, or None if it has none.
+        """
+        for name, arrays in outcome.arrays.items():
+            files.write_arrays(self.path / f"{name}.npz", dict(arrays))
+        if outcome.stimuli is not None:
+            files.write_arrays(self.path / "errors.npz", asdict(outcome.stimuli))
+            files.write_table(self.path / "stimuli.csv", outcome.stimuli.wide())
         if model is not None:
             with files.atomic(self.path / MODEL) as scratch:
                 model.save(scratch)
             model.export(self.path / SAVED_MODEL)
+        self.finish(outcome.result.to_json())
+
+    def finish(self, result: Mapping[str, Any]) -> None:
+        """Store `result.json`, and mark the folder as finished."""
         files.write_json(self.path / RESULT, dict(result))
         files.remove(self.path / REPORT)
         self.seal()
         self.discard_checkpoint()
 
+    def rewrite_tables(self, names: Collection[str]) -> None:
+        """Write those of `names` again that are CSV views of the results."""
+        stored = StoredRun(self.path)
+        if "history.csv" in names:
+            files.write_table(self.path / "history.csv", stored.history.wide())
+        if "stimuli.csv" in names:
+            files.write_table(self.path / "stimuli.csv", StimulusErrors(**stored.arrays("errors")).wide())
+
     def seal(self) -> None:
-        """Take the files as they are now for the whole ones."""
-        if read_config(self.path)["format_version"] > 1:
-            write_checksums(self.path, [pattern for name in (*_RESULTS, *_VIEWS) for pattern in (name, f"{name}/**/*")])
+        """Take the files as they are now for the whole ones. A folder of format 1 stays without checksums."""
+        if not self._is_format_1:
+            entries = [path for pattern in (*_RESULTS, *_VIEWS) for path in self.path.glob(pattern)]
+            write_checksums(self.path, [path for path in entries if path.name != _CHECKPOINT])

@@ -1,1 +1,1 @@
-"""Runs, grids of runs, and the papers' own studies."""
+"""Many runs in one folder: grids of settings and seeds, and the comparisons between their methods."""

@@ -4,23 +4,37 @@ from collections.abc import Mapping
 from typing import Any
 
 from prl_keras.analysis.confounds import Audit, audit
-from prl_keras.settings.schemas import SearchSettings, nested, starting_point
-from prl_keras.studies.assemble import make_task, task_key
+from prl_keras.core.errors import UserError
+from prl_keras.runs.learners import BanditLearner
+from prl_keras.runs.make_task import make_task, task_key
+from prl_keras.settings.search import SearchSettings
 from prl_keras.studies.cells import Cell
 from prl_keras.studies.study import Study
 
-_IGNORED = {"method", *SearchSettings.model_fields}  # they don't change the stimuli
+_IGNORED = {"method", "methods", "agent", *SearchSettings.model_fields}  # they don't change the stimuli
 
 
-def audits(subject: Any, changes: Mapping[str, Any]) -> dict[str, Audit]:
-    """The audit of each task in the settings of a run, study or search, by a description of it."""
-    settings = {name: value for name, value in nested(changes, starting_point(subject)).items() if name not in _IGNORED}
+def audits(given: Mapping[str, Any]) -> dict[str, Audit]:
+    """Audit each task in the settings of a run, a study or a search.
+
+    Args:
+        given: The unchecked settings.
+
+    Returns:
+        The audits, by a description of their tasks.
+
+    Raises:
+        UserError: If the settings describe no task.
+    """
+    settings = {name: value for name, value in given.items() if name not in _IGNORED}
+    if BanditLearner.OWN_TASKS & set(settings):
+        raise UserError("The audit compares the levels of a task, and a bandit's world has none.")
     tasks: dict[Any, Cell] = {}
-    for cell in Study({**settings, "seeds": [0], "methods": ["prl"]}).cells:
-        tasks.setdefault(task_key(cell.settings), cell)
+    for cell in Study({**settings, "seeds": [0]}).cells:
+        tasks.setdefault(task_key(cell.request.settings), cell)
     found = {}
     for cell in tasks.values():
-        task = make_task(cell.settings)
+        task = make_task(cell.request.settings)
         labels = [f"{key} = {value}" for key, value in cell.labels.items() if key != "method" and len(tasks) > 1]
         found[", ".join([f"{task.name} on {task.source.name}", *labels])] = audit(task)
     return found

@@ -3,20 +3,21 @@
 import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import keras_tuner
 import numpy as np
 
-from prl_keras.core import files
+from prl_keras.core import files, internals
 from prl_keras.core.errors import UserError
+from prl_keras.runs.executors import run_locally
+from prl_keras.runs.learners import PassiveLearner
+from prl_keras.runs.make_task import task_key
+from prl_keras.runs.planning import Request
 from prl_keras.settings.describe import describe
-from prl_keras.settings.schemas import RunSettings, SearchSettings, nested, starting_point
-from prl_keras.storage.identity import Identity
-from prl_keras.studies.assemble import make_model, make_task, task_key
-from prl_keras.studies.cells import Cell
-from prl_keras.studies.executors import run_locally
-from prl_keras.studies.outcome import data_facts
+from prl_keras.settings.reading import given_settings
+from prl_keras.settings.runs import RunSettings
+from prl_keras.settings.search import SearchSettings
 from prl_keras.studies.study import distinct
 from prl_keras.training.prioritized import Prioritized
 from prl_keras.tuning.space import Space
@@ -40,6 +41,13 @@ class HyperModel(keras_tuner.HyperModel):
             or a function (model, task) -> a number to maximise.
         seeds: A trial trains once for each (0 and 1). Its score is their mean; each is kept as `score_seed_N`.
         **settings: Any settings of a run. One that is given is not searched.
+
+    Raises:
+        UserError: If a setting, the space or the objective is wrong.
+
+    Example:
+        >>> list(HyperModel("disparity", {"epsilon": [0, 0.1]}, latent=4).space.dimensions)
+        ['k_share', 'epsilon', 'batch_size']
     """
 
     def __init__(
@@ -51,25 +59,34 @@ class HyperModel(keras_tuner.HyperModel):
         **settings: Any,
     ) -> None:
         super().__init__()
-        fixed = nested(settings, starting_point(subject))
+        fixed = given_settings(subject, settings)
         in_file = {name: fixed.pop(name, getattr(SearchSettings(), name)) for name in ("space", "objective", "seeds")}
-        space, objective = space or in_file["space"], objective or in_file["objective"]
-        self.seeds, self.criterion = distinct("seeds", in_file["seeds"] if seeds is None else seeds), objective
-        base, *_ = (RunSettings.parse({"validation": 0.1, **fixed, "seed": seed}) for seed in self.seeds)
-        if base.validation is None or base.method not in ("prl", "uniform", "full"):
-            raise UserError("A search needs a validation share, and the method prl, uniform or full.")
-        self.space, self.task = Space(base, fixed, space), make_task(base)
-        self.data = data_facts(self.task)
-        check_objective(objective, self.task)
-        self.objective = keras_tuner.Objective("score", "max" if callable(objective) else DIRECTIONS[objective])
+        self.seeds = distinct("seeds", in_file["seeds"] if seeds is None else seeds)
+        self.criterion: Objective = objective or in_file["objective"]
+        requests = [Request.parse(PassiveLearner, {"validation": 0.1, **fixed, "seed": seed}) for seed in self.seeds]
+        self.method, base = requests[0].method, cast(RunSettings, requests[0].settings)
+        if base.validation is None or self.method.follows or not self.method.trains:
+            raise UserError("A search needs a validation share, and a method that trains by itself, such as prl.")
+        self.space = Space(base, fixed, space or in_file["space"], self.method.ignores)
+        self.task = requests[0].load_task()
+        self.data = self.task.data_facts()
+        check_objective(self.criterion, self.task)
+        direction = "max" if callable(self.criterion) else DIRECTIONS[self.criterion]
+        self.objective = keras_tuner.Objective("score", direction)
 
     def settings(self, hp: keras_tuner.HyperParameters) -> RunSettings:
+        """Return the settings of the trial with these hyperparameters."""
         return self.space.settings(self.space.declare(hp))
 
+    def request(self, settings: RunSettings) -> Request:
+        """Return the run with a trial's settings."""
+        return Request.parse(PassiveLearner, dict(settings))
+
     def build(self, hp: keras_tuner.HyperParameters) -> Prioritized:
-        settings = self.settings(hp)
-        changes_task = task_key(settings) != task_key(self.space.base)
-        return make_model(settings, make_task(settings) if changes_task else self.task)
+        """Return the compiled, untrained model of the trial with these hyperparameters."""
+        request = self.request(self.settings(hp))
+        changes_task = task_key(request.settings) != task_key(self.space.base)
+        return request.start(request.load_task() if changes_task else self.task).model
 
     def fit(
         self,
@@ -80,8 +97,24 @@ class HyperModel(keras_tuner.HyperModel):
         initial_epoch: int = 0,
         verbose: Any = None,
     ) -> dict[str, float]:
-        """Train every seed, leave the first one's weights in `model`, and return the scores."""
-        saver = next((callback for callback in callbacks if type(callback).__name__ == "SaveBestEpoch"), None)
+        """Train a trial on every seed. A tuner calls this.
+
+        Args:
+            hp: The trial's hyperparameters.
+            model: What `build` gave. It is left with the first seed's weights.
+            callbacks: KerasTuner's own.
+            epochs: How far to train; by default, as the settings say.
+            initial_epoch: Is ignored, since each seed goes on from its own checkpoint.
+            verbose: Is ignored.
+
+        Returns:
+            The mean `score`, and each seed's as `score_seed_N`.
+
+        Raises:
+            FatalValueError: If the search was given callbacks.
+            FailedTrialError: If a seed fails.
+        """
+        saver = internals.weight_saver(callbacks)
         if saver is None or len(callbacks) > 2:
             raise keras_tuner.errors.FatalValueError(
                 "Call tuner.search() with no callbacks: trials run in other processes."
@@ -90,32 +123,22 @@ class HyperModel(keras_tuner.HyperModel):
         if epochs is not None and ("tuner/epochs" not in hp.values or epochs > settings.epochs):
             settings = settings.changed({"epochs": epochs})
         epochs = epochs or settings.epochs
-        seeded = [settings.changed({"seed": seed}) for seed in self.seeds]
-        cells = [Cell({}, each, Identity.of(each, self.data)) for each in seeded]
-        runs: list[Any] = [(cell.settings, cell.folder(trial.parent)) for cell in cells]
-        record = {
-            "values": describe(self.space.declare(hp)),
-            "k": settings.k if settings.selector is None else None,
-            "epochs": epochs,
-        }
+        runs = {seed: self.request(settings).changed(seed=seed).plan(self.data) for seed in self.seeds}
+        folders = {seed: run.folder_in(trial.parent).path for seed, run in runs.items()}
+        k = settings.k if settings.selector is None else None
+        record = {"values": describe(self.space.declare(hp)), "k": k, "epochs": epochs}
         files.write_json(trial / RECORD, record)
-        if not all(score_file(folder.path, epochs).exists() for _, folder in runs):
-            [(_, failure)] = run_locally(
-                [functools.partial(score_seeds, runs, epochs, self.criterion)], 1, lambda *_: None
-            )
+        if not all(score_file(folder, epochs).exists() for folder in folders.values()):
+            job = functools.partial(score_seeds, list(runs.values()), trial.parent.resolve(), epochs, self.criterion)
+            [(_, failure)] = run_locally([job], 1, lambda *_: None)
             if failure:
                 files.write_json(trial / RECORD, {**record, "failure": failure})
                 raise keras_tuner.errors.FailedTrialError(failure)
 
-        scores = {
-            seed: files.read_json(score_file(folder.path, epochs))
-            for seed, (_, folder) in zip(self.seeds, runs, strict=True)
-        }
-        files.write_json(
-            trial / RECORD,
-            {**record, "scores": scores, "runs": dict(zip(self.seeds, (c.name for c in cells), strict=True))},
-        )
-        model.load_weights(weights_file(runs[0][1].path, epochs))
+        scores = {seed: files.read_json(score_file(folder, epochs)) for seed, folder in folders.items()}
+        names = {seed: run.name for seed, run in runs.items()}
+        files.write_json(trial / RECORD, {**record, "scores": scores, "runs": names})
+        model.load_weights(weights_file(folders[self.seeds[0]], epochs))
         saver.set_model(model)
         saver.on_epoch_end(epochs - 1, {})
         each = {f"score_seed_{seed}": found["score"] for seed, found in scores.items()}

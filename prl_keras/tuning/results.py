@@ -9,22 +9,25 @@ import keras_tuner
 import pandas as pd
 import tomli_w
 
+from prl_keras.analysis.statistics import pareto_front
 from prl_keras.core import files
 from prl_keras.core.errors import UserError
+from prl_keras.report.search_page import write_search_page
+from prl_keras.runs import runner
+from prl_keras.runs.executors import run_locally
+from prl_keras.runs.planning import Run
+from prl_keras.runs.progress import progress_bar
 from prl_keras.settings.describe import PYTHON, describe
-from prl_keras.settings.schemas import RunSettings, is_path
+from prl_keras.settings.reading import is_path
 from prl_keras.storage.folders import CONFIG, read_config, unused_name
-from prl_keras.storage.identity import Identity
 from prl_keras.storage.run_folder import RunFolder
-from prl_keras.studies.assemble import make_task
-from prl_keras.studies.executors import progress_bar, run_locally
-from prl_keras.studies.outcome import data_facts
-from prl_keras.studies.run import execute_run
+from prl_keras.storage.stored_run import StoredRun
 from prl_keras.tuning.hypermodel import RECORD, HyperModel
 from prl_keras.tuning.tuners import PROJECT
 
 
 def ended_trials(root: Path) -> int:
+    """Return how many trials of the search in `root` have a score or have failed."""
     records = map(files.read_json, (root / PROJECT).glob(f"trial_*/{RECORD}"))
     return sum("scores" in record or "failure" in record for record in records)
 
@@ -48,14 +51,26 @@ def _tables(root: Path, hypermodel: HyperModel) -> tuple[pd.DataFrame, pd.DataFr
         each = {f"{measure}_seed_{seed}": scores.loc[measure, seed] for measure in scores.index for seed in scores}
         rows.append({**row, "status": "finished", **scores.mean(axis="columns"), **each})
         for seed, run in record["runs"].items():
-            history = files.read_table(root / PROJECT / "runs" / run / "history.csv").head(record["epochs"])
+            history = StoredRun(root / PROJECT / "runs" / run).history.wide().head(record["epochs"])
             history.columns = history.columns.str.replace("^test_", "validation_", regex=True)
             histories.append(pd.DataFrame({"trial": name, "seed": int(seed), **history}))
     return pd.DataFrame(rows).dropna(axis="columns", how="all"), pd.concat(histories or [pd.DataFrame()]), chosen
 
 
 def run_best(root: Path, hypermodel: HyperModel, progress: bool) -> dict[str, Any]:
-    """Write the tables, train the best setting on all the training data, and test it."""
+    """Write the tables, train the best setting on all the training data, and test it.
+
+    Args:
+        root: The search's folder.
+        hypermodel: What was searched.
+        progress: Whether to show a progress bar.
+
+    Returns:
+        The entries of the search's `result.json`.
+
+    Raises:
+        UserError: If every trial failed, or the best run does.
+    """
     trials, histories, chosen = _tables(root, hypermodel)
     files.write_table(root / "trials.csv", trials)
     done = trials[trials["status"] == "finished"]
@@ -64,11 +79,10 @@ def run_best(root: Path, hypermodel: HyperModel, progress: bool) -> dict[str, An
     files.write_table(root / "histories.csv", histories)
     # An early bias may not last, so Hyperband's short trials don't compete with its long ones.
     longest = done[done["epochs"] == done["epochs"].max()]
-    best = longest.loc[
-        longest["score"].idxmax() if hypermodel.objective.direction == "max" else longest["score"].idxmin()
-    ]
-    settings = hypermodel.settings(chosen[best["trial"]]).changed({"validation": None})
-    result = _run_best(root, settings, progress)
+    sign = 1 if hypermodel.objective.direction == "max" else -1
+    best = longest.loc[(sign * longest["score"]).idxmax()]
+    settings = hypermodel.settings(chosen[best["trial"]])
+    result = _execute_best(root, _plan_best(hypermodel, chosen[best["trial"]]), progress)
 
     values = describe(hypermodel.space.declare(chosen[best["trial"]]))
     measures = [name for name in ("bias", "error_expected", "error_all") if name in best]
@@ -93,27 +107,43 @@ def run_best(root: Path, hypermodel: HyperModel, progress: bool) -> dict[str, An
     return {**summary, **facts, "dimensions": list(hypermodel.space.dimensions)}
 
 
+def _plan_best(hypermodel: HyperModel, hp: keras_tuner.HyperParameters) -> Run:
+    request = hypermodel.request(hypermodel.settings(hp)).changed(validation=None)
+    return request.plan(request.load_task().data_facts())
+
+
 def is_best_run_current(root: Path, hypermodel: HyperModel) -> bool:
     """Return whether `best/` is whole, and was tested on the data as it is now."""
-    _, _, chosen = _tables(root, hypermodel)
-    settings = hypermodel.settings(chosen[files.read_json(root / "best.json")["trial"]]).changed({"validation": None})
-    return RunFolder(root / "best", Identity.of(settings, data_facts(make_task(settings)))).is_complete()
+    trial = files.read_json(root / PROJECT / f"trial_{files.read_json(root / 'best.json')['trial']}" / "trial.json")
+    run = _plan_best(hypermodel, keras_tuner.HyperParameters.from_config(trial["hyperparameters"]))
+    return RunFolder(root / "best", run.identity).is_complete()
 
 
-def _run_best(root: Path, settings: RunSettings, progress: bool) -> dict[str, Any]:
+def _execute_best(root: Path, run: Run, progress: bool) -> dict[str, Any]:
     folder = root / "best"
-    identity = Identity.of(settings, data_facts(make_task(settings)))
-    if (folder / CONFIG).exists() and identity.differences(read_config(folder)):
-        folder.rename(unused_name(root, "former-best"))  # more trials found a better one
+    if (folder / CONFIG).exists() and run.identity.differences(read_config(folder)):
+        folder.rename(unused_name(root, "former-best"))  # more trials found a better one, or the test data changed
     with progress_bar("best run", show=progress) as bar:
-        [(_, failure)] = run_locally(
-            [functools.partial(execute_run, settings, folder.resolve(), planned=identity)], 1, lambda _, done: bar(done)
-        )
+        job = functools.partial(runner.execute, run, folder.resolve())
+        [(_, failure)] = run_locally([job], 1, lambda _, done: bar(done))
     if failure:
         raise UserError(f"The best setting failed when it was run on all the training data: {failure}")
-    described = {name: value for name, value in settings.as_json().items() if value not in (None, {})}
+    described = {name: value for name, value in run.identity.settings.items() if value not in (None, {})}
     if is_path(described["data"]):
         described["data"] = str(Path(described["data"]).expanduser().resolve())
     if f'"{PYTHON}":' not in json.dumps(described):  # a file can't hold a user's functions
         files.write_text(root / "best.toml", tomli_w.dumps(described))
-    return files.read_json(folder / "result.json")
+    return StoredRun(folder).result_json()
+
+
+def draw_search(root: Path) -> None:
+    """Write the report of the finished search in `root`.
+
+    Raises:
+        UserError: If one of its files is missing or damaged.
+    """
+    trials = files.read_table(root / "trials.csv", text=("trial",))
+    finished = trials[trials["status"] == "finished"]
+    longest = finished[finished["epochs"] == finished["epochs"].max()]
+    front = pareto_front(longest, lower="error_all", higher="bias") if "bias" in trials else None
+    write_search_page(root, trials, longest, front)

@@ -18,13 +18,15 @@ import keras_tuner
 
 from prl_keras.core import files
 from prl_keras.core.errors import UserError, check_choice, check_number
-from prl_keras.settings.schemas import SearchSettings, search_settings
+from prl_keras.runs.executors import run_locally
+from prl_keras.runs.progress import progress_bar
+from prl_keras.settings.reading import given_settings
+from prl_keras.settings.search import SearchSettings, search_settings
 from prl_keras.storage.identity import Identity
-from prl_keras.storage.run_folder import RESULT, RunFolder
-from prl_keras.studies.executors import progress_bar, run_locally
-from prl_keras.studies.stored import conclude
+from prl_keras.storage.run_folder import RunFolder
+from prl_keras.storage.stored_run import RESULT
 from prl_keras.tuning.hypermodel import HyperModel
-from prl_keras.tuning.results import ended_trials, is_best_run_current, run_best
+from prl_keras.tuning.results import draw_search, ended_trials, is_best_run_current, run_best
 from prl_keras.tuning.tuners import hyperband_trials, make_tuner
 
 
@@ -42,7 +44,7 @@ def search(
     progress: bool = True,
     **settings: Any,
 ) -> dict[str, Any] | None:
-    """Search, run the best setting on the test split, and return what is in `best.json`.
+    """Search, and run the best setting on the test split.
 
     Called again, it resumes; with more `trials`, it goes on.
 
@@ -55,8 +57,14 @@ def search(
         progress: Show a progress bar.
         **settings: `space`, `objective` and `seeds` as for `HyperModel`; `tuner` (random, grid, bayesian or
             hyperband), `trials` and the tuner's `seed`; and any settings of a run.
+
+    Returns:
+        What is in `best.json`.
+
+    Raises:
+        UserError: If a setting is wrong, `out` holds something else, or every trial fails.
     """
-    plan, root = search_settings(subject, settings), Path(out)
+    plan, root = search_settings(given_settings(subject, settings)), Path(out)
     check_number("jobs", jobs, 1, 1024, whole=True)
     if role is not None or address is not None:
         check_choice("role", role, ("chief", "worker"))
@@ -71,7 +79,7 @@ def search(
     folder = RunFolder(root, Identity.of(plan, hypermodel.data))
     if role == "worker":
         _await_chief(folder)
-        _play(plan, root, f"worker-{uuid.uuid4().hex[:8]}", address, hypermodel)
+        _search_as(plan, root, f"worker-{uuid.uuid4().hex[:8]}", address, hypermodel)
         return None
     hypermodel.build(keras_tuner.HyperParameters())
     with folder.open():
@@ -80,14 +88,14 @@ def search(
                 if jobs > 1:
                     _on_loopback(plan, root, jobs)
                 else:
-                    _play(plan, root, role, address, hypermodel)
+                    _search_as(plan, root, role, address, hypermodel)
             folder.note_settings()
             folder.finish({**run_best(root, hypermodel, progress), "trials_asked": plan.trials})
         elif not is_best_run_current(root, hypermodel):
-            folder.finish(
-                {**run_best(root, hypermodel, progress), "trials_asked": files.read_json(root / RESULT)["trials_asked"]}
-            )
-        conclude(folder)
+            folder.finish(files.read_json(root / RESULT) | run_best(root, hypermodel, progress))
+        if folder.damaged():  # by now that can only be the report
+            draw_search(root)
+            folder.seal()
     return files.read_json(root / "best.json")
 
 
@@ -100,7 +108,7 @@ def _await_chief(folder: RunFolder) -> None:
         time.sleep(0.5)
 
 
-def _play(
+def _search_as(
     plan: SearchSettings,
     root: Path,
     name: str | None,
@@ -131,7 +139,7 @@ def _on_loopback(plan: SearchSettings, root: Path, jobs: int) -> None:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     names = ["chief", *(f"worker-{index}" for index in range(jobs))]
-    roles = [functools.partial(_play, plan, root.resolve(), name, address) for name in names]
+    roles = [functools.partial(_search_as, plan, root.resolve(), name, address) for name in names]
     with contextlib.closing(run_locally(roles, len(roles), lambda *_: None)) as outcomes:
         for ended, (index, failure) in enumerate(outcomes, 1):
             if failure:

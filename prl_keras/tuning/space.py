@@ -1,12 +1,12 @@
 """What a search varies."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from prl_keras.core.errors import UserError, check_number, unknown
 from prl_keras.settings.describe import describe
-from prl_keras.settings.schemas import RunSettings
+from prl_keras.settings.runs import RunSettings
 
 # The paper's values come first, which makes them the first trial of a grid.
 DEFAULT_SPACE: dict[str, Any] = {
@@ -44,16 +44,27 @@ class Space:
 
     A dimension is a list of values, or a range: `{"min": ..., "max": ..., "step": ..., "log": True}`. k is
     searched as `k_share` of the batch, so that no trial has more winners than samples.
+
+    Args:
+        base: The settings that all trials share.
+        fixed: Those of them that the user gave.
+        given: The user's dimensions.
+        ignored: The settings that have no effect on the method.
+
+    Raises:
+        UserError: If a dimension is unknown, fixed, empty or out of range, or there is nothing to search.
     """
 
-    def __init__(self, base: RunSettings, fixed: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+    def __init__(
+        self, base: RunSettings, fixed: Mapping[str, Any], given: Mapping[str, Any], ignored: Sequence[str]
+    ) -> None:
         self.base, given = base, _dimensions(given)
         parts = {name.partition(".")[0] for name in given}
-        settled = {*fixed, *(["k_share"] * ("k" in fixed))}
-        if base.selector is not None or "selector" in parts or base.method == "full":
+        settled = {*fixed, *({"k", "epsilon"} & set(ignored))}
+        if "k" in settled:
+            settled.add("k_share")
+        if base.selector is not None or "selector" in parts:
             settled |= {"k_share", "epsilon"}
-        if base.method == "uniform":
-            settled.add("epsilon")
         if base.model is not None or {"model", "model.name", "model.latent"} & set(given) or base.experiment == "mixed":
             settled.add("latent")  # another model's sizes are its own
         defaults = {name: values for name, values in DEFAULT_SPACE.items() if name not in settled}
@@ -103,6 +114,7 @@ class Space:
         return chosen
 
     def settings(self, chosen: Mapping[str, Any]) -> RunSettings:
+        """Return the settings of the trial with these values."""
         changes = dict(chosen)
         if "k_share" in changes:
             changes["k"] = max(1, round(changes.pop("k_share") * changes.get("batch_size", self.base.batch_size)))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,11 +12,11 @@ from prl_keras.analysis.preferences import observe_preference
 from prl_keras.analysis.probing import observe_probes
 from prl_keras.core import files
 from prl_keras.core.errors import UserError, check_choice
-from prl_keras.tasks.task import Task
-from prl_keras.settings.schemas import RunSettings
+from prl_keras.runs.learners import PassiveLearner
+from prl_keras.runs.planning import Run
+from prl_keras.runs.runner import Progress, train
 from prl_keras.storage.run_folder import RunFolder
-from prl_keras.studies.assemble import make_model, make_task
-from prl_keras.studies.monitor import Monitor, Progress
+from prl_keras.tasks.task import Task
 
 # The prioritized training loss is no objective: it falls with k and ε whether or not anything is learnt.
 DIRECTIONS = {"balanced": "max", "bias": "max", "probe_accuracy": "max", "error_expected": "min", "error_all": "min"}
@@ -24,6 +24,11 @@ Objective = str | Callable[[Any, Task], float]
 
 
 def check_objective(objective: Objective, task: Task) -> None:
+    """Refuse an objective that can't be measured on the task.
+
+    Raises:
+        UserError: If it is unknown, or needs labels or an expected level that the task lacks.
+    """
     if callable(objective):
         return
     check_choice("objective", objective, DIRECTIONS)
@@ -34,34 +39,43 @@ def check_objective(objective: Objective, task: Task) -> None:
 
 
 def score_file(folder: Path, epochs: int) -> Path:
+    """Return the file of a run's scores after so many epochs."""
     return folder / f"score-{epochs:03}.json"
 
 
 def weights_file(folder: Path, epochs: int) -> Path:
+    """Return the file of the weights that got those scores."""
     return folder / f"score-{epochs:03}.weights.h5"
 
 
-def score_seeds(
-    runs: Sequence[tuple[RunSettings, RunFolder]], epochs: int, objective: Objective, progress: Progress
-) -> None:
-    """Train each run up to `epochs`, going on from where it stands, and write its scores."""
-    for settings, planned in runs:
-        path, identity = planned.path, planned.identity
-        identity.code.adopt_constants()
-        task = make_task(settings)
-        identity.check_unchanged(task.source.fingerprint)
-        with planned.open(wait=True) as folder:
+def score_seeds(runs: Sequence[Run], root: Path, epochs: int, objective: Objective, progress: Progress) -> None:
+    """Train each run of a trial, going on from where it stands, and write its scores.
+
+    Args:
+        runs: One for each seed.
+        root: The tuner's folder.
+        epochs: How far to train, which under Hyperband is not to the end.
+        objective: What to score.
+        progress: Is told how far each run is.
+
+    Raises:
+        UserError: If training diverges, the score isn't finite, or the data or the user's code has changed.
+    """
+    for run in runs:
+        task = run.load_task()
+        with run.folder_in(root).open(wait=True) as folder:
+            path = folder.path
             if score_file(path, epochs).exists():
                 continue
-            model = make_model(settings, task)
-            observer = Observer(model)
-            if folder.checkpoint_epochs() > epochs:  # Hyperband drew this setting again, for a shorter trial
-                folder = RunFolder(path / f"epochs-{epochs}", identity)
-            monitor = Monitor(folder, model, task, observer, progress)
-            monitor.train(settings, epochs)
+            learner = cast(PassiveLearner, run.request.start(task))
+            checkpoint = folder.read_checkpoint()
+            if checkpoint and len(checkpoint.history) > epochs:  # Hyperband drew it again, for a shorter trial
+                folder = RunFolder(path / f"epochs-{epochs}", run.identity)
+            train(learner, folder, progress, measurements=epochs)
             with files.atomic(weights_file(path, epochs)) as scratch:
-                model.save_weights(scratch)
-            files.write_json(score_file(path, epochs), _scores(model, observer, task, settings.seed, objective))
+                learner.model.save_weights(scratch)
+            scores = _scores(learner.model, learner.observer, task, learner.seed, objective)
+            files.write_json(score_file(path, epochs), scores)
 
 
 def _scores(model: Any, observer: Observer, task: Task, seed: int, objective: Objective) -> dict[str, Any]:
@@ -73,7 +87,7 @@ def _scores(model: Any, observer: Observer, task: Task, seed: int, objective: Ob
     }
     if objective == "balanced":
         if tested.measure != "error":
-            raise UserError("The objective balanced needs a model that reconstructs. Choose bias.")
+            raise UserError("The objective balanced needs a model that reconstructs its stimuli. Choose bias.")
         scores["balanced"] = scores["bias"] - scores["error_all"] / _variance(task)
     elif objective == "probe_accuracy":
         scores["probe_accuracy"] = observe_probes(observer, task, seed).converged

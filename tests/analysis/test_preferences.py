@@ -9,7 +9,7 @@ import prl_keras as prl
 from prl_keras import analysis
 from prl_keras import manipulations as m
 from prl_keras.analysis.probing import adam_probe, converged_probe
-from prl_keras.analysis.statistics import FAILS, HOLDS, UNDECIDED
+from prl_keras.core.verdicts import FAILS, HOLDS, UNDECIDED
 
 
 def table(errors, expected=(0,)):

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 import prl_keras as prl
 from prl_keras.cli.commands import app
-from prl_keras.studies.papers import FIGURES
+from prl_keras.papers.figures import FIGURES
 
 NAMES = [entry.callback.__name__ for entry in app.registered_commands]
 

@@ -1,14 +1,17 @@
 """If one of these fails, TensorFlow or Keras has changed something private: mend `core/internals.py`."""
 
 import re
+from pathlib import Path
 
 import keras
+import keras_tuner
 import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import ROOT
 from keras import layers
 
+import prl_keras as prl
 from prl_keras.core import internals
 
 X = tf.constant([[1.0, 0.0], [0.0, 0.0]])
@@ -116,3 +119,54 @@ def test_a_datasets_steps_have_the_names_that_plans_expect():
     }
     for name, dataset in steps.items():
         assert (internals.dataset_step(dataset), internals.dataset_inputs(dataset)) == (name, [start])
+
+
+def end(oracle, trial):
+    oracle.update_trial(trial.trial_id, {"loss": 0})
+    trial.status = "COMPLETED"
+    oracle.end_trial(trial)
+
+
+def grid_tuner(folder):
+    space = keras_tuner.HyperParameters()
+    space.Choice("a", [1, 2, 3])
+    return prl.tuning.GridSearch(lambda hp: None, objective="loss", hyperparameters=space, directory=folder)
+
+
+def test_a_tuner_hands_over_a_callback_that_saves_weights(tmp_path):
+    class Spy(keras_tuner.HyperModel):
+        def build(self, hp):
+            return keras.Sequential()
+
+        def fit(self, hp, model, callbacks):
+            paths.append(internals.weight_saver(callbacks).filepath)
+            return 0.0
+
+    paths = []
+    keras_tuner.RandomSearch(Spy(), max_trials=1, directory=tmp_path).search()
+    assert [Path(path).parent.name for path in paths] == ["trial_0"] and internals.weight_saver([object()]) is None
+
+
+def test_a_reloaded_grid_goes_on_in_order_and_repeats_no_ended_trial(tmp_path):
+    def next_value(tuner):
+        trial = tuner.oracle.create_trial("tuner")
+        end(tuner.oracle, trial)
+        tuner.save()
+        return trial.hyperparameters["a"]
+
+    values = []
+    for _ in range(3):
+        tuner = grid_tuner(tmp_path)
+        internals.forget_ended_retries(tuner.oracle)
+        values.append(next_value(tuner))
+    assert values == [1, 2, 3]
+
+
+def test_hyperband_counts_the_trials_of_each_bracket(tmp_path):
+    oracle = keras_tuner.Hyperband(lambda hp: None, "loss", max_epochs=9, directory=tmp_path).oracle
+    oracle.hyperparameters.Float("a", 0, 1)
+    brackets = []
+    while (trial := oracle.create_trial("tuner")).status == "RUNNING":
+        brackets.append(trial.hyperparameters["tuner/bracket"])
+        end(oracle, trial)
+    assert internals.hyperband_brackets(oracle) == np.bincount(brackets).tolist() and brackets[0] == max(brackets)

@@ -2,13 +2,13 @@ import h5py
 import keras
 import numpy as np
 import pytest
-from helpers import images, same_weights, tiny_task
+from helpers import images, run_settings, same_weights, tiny_task
 
 import prl_keras as prl
 from prl_keras import exploration as e
 from prl_keras.core import files
-from prl_keras.settings.schemas import explore_settings
-from prl_keras.studies.explore import execute_explore
+from prl_keras.runs.commands import run_here
+from prl_keras.runs.learners.bandit import BanditLearner, standardises
 
 RNG = np.random.default_rng
 
@@ -120,8 +120,8 @@ def test_rewards_that_differ_by_rounding_alone_are_zero():
     ],
 )
 def test_only_the_papers_own_reward_is_raw_and_each_change_has_its_version(subject, priority, standardised, version):
-    settings = explore_settings(subject, {"priority": priority})
-    assert (settings.standardised, settings.algorithm_version) == (standardised, version)
+    settings = run_settings(subject, {"priority": priority, "learner": "bandit"})
+    assert (standardises(settings), BanditLearner.algorithm_version(settings)) == (standardised, version)
 
 
 def test_any_sources_are_arms_and_the_reward_learns_from_pulls_alone():
@@ -136,16 +136,16 @@ def test_any_sources_are_arms_and_the_reward_learns_from_pulls_alone():
 
 
 def test_a_bandit_run_resumes_exactly_and_prefers_disentangled_data(tmp_path):
-    settings = explore_settings("synthetic", {"rounds": 4, "pulls": 150, "steps": 200, "survey": {"ours": {}}})
-    whole = execute_explore(settings, tmp_path / "whole")
+    settings = {"world": "synthetic", "rounds": 4, "pulls": 150, "steps": 200, "survey": {"ours": {}}}
+    whole = run_here(settings, tmp_path / "whole")
 
     def stop(done):
         if done > 0.5:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        execute_explore(settings, tmp_path / "stopped", stop)
-    assert execute_explore(settings, tmp_path / "stopped") == whole
+        run_here(settings, tmp_path / "stopped", stop)
+    assert run_here(settings, tmp_path / "stopped") == whole
     same_weights(*(prl.load_model(tmp_path / name / "model.keras") for name in ("whole", "stopped")))
     assert whole["standardised"] is False and whole["disentangled_share"] > 0.55
     assert whole["novelty_ours_single"] < whole["novelty_ours_disentangled"]

@@ -8,6 +8,7 @@ import zlib
 import numpy as np
 import pytest
 import soundfile
+from helpers import run_settings
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -17,8 +18,7 @@ from prl_keras import sources
 from prl_keras.pipelines.sources import disk
 from prl_keras.pipelines.sources.picture_decoding import Picture
 from prl_keras.pipelines.sources.picture_reading import choose_picture_reading
-from prl_keras.settings.schemas import run_settings
-from prl_keras.studies.assemble import make_task
+from prl_keras.runs.make_task import make_task
 
 RNG = np.random.default_rng(0)
 GREY = RNG.integers(256, size=(8, 8), dtype=np.uint8)

@@ -8,7 +8,7 @@ from helpers import ROOT, images, python
 
 import prl_keras as prl
 from prl_keras.core import files
-from prl_keras.studies.stored import redraw
+from prl_keras.stored import redraw
 
 SMALL = {"model": "LinearAutoencoder", "epochs": 2, "batch_size": 10, "k": 4}
 FORMAT_1 = ROOT / "tests" / "stored" / "format-1"
@@ -33,6 +33,8 @@ def finished(tmp_path_factory):
         ("model.keras", "cut", True),
         ("weights/epoch-001.weights.h5", "flip", True),
         ("report.html", "cut", False),
+        ("history.csv", "cut", False),
+        ("stimuli.csv", "delete", False),
         ("savedmodel/saved_model.pb", "cut", False),
     ],
 )
@@ -44,8 +46,13 @@ def test_repeating_the_command_mends_a_run(name, damage, is_trained_again, finis
         (folder / name).unlink()
     else:
         (folder / name).write_bytes(before[:100] if damage == "cut" else before[:-1] + bytes([before[-1] ^ 1]))
+    damaged = (folder / name).read_bytes() if (folder / name).exists() else None
     assert prl.run(settings, out=folder) == result
-    assert len((folder / name).read_bytes()) == pytest.approx(len(before), rel=0.02)
+    after = (folder / name).read_bytes()  # a model's files hold dates and counters
+    assert (
+        len(after) == pytest.approx(len(before), rel=0.02) if "model" in name or "weights" in name else after == before
+    )
+    assert after != damaged
     assert ((folder / "winners.npz").stat().st_mtime_ns != trained) == is_trained_again
     assert not is_trained_again or (folder / "replaced-1" / "winners.npz").exists()
     mended = contents(folder)

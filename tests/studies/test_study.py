@@ -7,11 +7,11 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import PRL, TINY, TINY_TOML, command, python, wait_for
+from helpers import PRL, TINY, TINY_TOML, command, page_text, python, wait_for
 
 import prl_keras as prl
 from prl_keras.core import files
-from prl_keras.studies import executors
+from prl_keras.runs import executors
 
 
 def test_a_grid_shares_its_controls():
@@ -19,7 +19,8 @@ def test_a_grid_shares_its_controls():
         "disparity", seeds=[1, 2], methods=["prl", "uniform", "full"], grid={"epsilon": [0, 0.2], "k": [10, 20]}
     )
     assert len(study) == 24
-    assert pd.Series([name.split("-")[0] for name in {cell.name for cell in study.cells}]).value_counts().to_dict() == {
+    names = {cell.request.plan({"fingerprint": ""}).name for cell in study.cells}
+    assert pd.Series([name.split("-")[0] for name in names]).value_counts().to_dict() == {
         "prl": 8,
         "uniform": 4,
         "full": 2,
@@ -113,6 +114,18 @@ def test_a_study_returns_its_own_results_when_another_starts_in_its_folder(minia
     meanwhile(lambda: theirs.extend(run(1)))
     assert run(0) == [0] and theirs == [1]
     assert files.read_json(tmp_path / "out" / "config.json")["settings"]["seeds"] == [0]
+
+
+def test_a_study_of_bandits_compares_the_novelty_agent_with_the_random_one(tmp_path, in_this_process):
+    short = {"rounds": 1, "pulls": 50, "steps": 20, "initial": 20, "alternate": 2}
+    study = prl.Study("synthetic", seeds=[1], methods=["novelty", "random", "fixed"], arm="entangled", **short)
+    table = study.run(tmp_path / "study", progress=False).set_index("method")
+    alone = prl.explore("synthetic", out=tmp_path / "alone", agent="random", seed=1, **short)
+    assert (table.loc["random", "mir"], table.loc["fixed", "pulled_at_entangled"]) == (alone["mir"], 1)
+    gain = table.loc["novelty", "mir"] - alone["mir"]
+    comparisons = files.read_table(tmp_path / "study" / "comparisons.csv").set_index(["control", "measure"])
+    assert comparisons.loc[("random", "mir"), "difference"] == pytest.approx(gain)
+    assert f"for its random control. The difference is {gain:+.2f}" in page_text(tmp_path / "study" / "report.html")
 
 
 def test_a_crash_is_one_jobs_failure():

@@ -5,16 +5,11 @@ import tomllib
 import keras_tuner
 import pandas as pd
 import pytest
-from helpers import PRL, same_weights, tiny_task
+from helpers import PRL, request, same_weights, tiny_task
 
 import prl_keras as prl
+from prl_keras.analysis.statistics import pareto_front
 from prl_keras.core import files
-from prl_keras.report.search_page import front
-from prl_keras.settings.schemas import run_settings
-from prl_keras.storage.identity import Identity
-from prl_keras.storage.run_folder import RunFolder
-from prl_keras.studies.assemble import make_task
-from prl_keras.studies.outcome import data_facts
 from prl_keras.tuning import HyperModel, hypermodel, search, trials
 from prl_keras.tuning.tuners import make_tuner
 
@@ -88,15 +83,16 @@ def test_a_killed_search_resumes_and_repeats_no_trial(name, tmp_path, monkeypatc
 
 
 def test_a_promoted_trial_keeps_its_optimizer(tmp_path):
-    settings = run_settings("disparity", {**SMALL, "k": 5, "epochs": 3, "validation": 0.1})
+    asked = request("disparity", {**SMALL, "k": 5, "epochs": 3, "validation": 0.1})
+    run = asked.plan(asked.load_task().data_facts())
     for folder, stops in (("promoted", (1, 3)), ("straight", (3, 1))):
         for epochs in stops:
-            planned = RunFolder(tmp_path / folder, Identity.of(settings, data_facts(make_task(settings))))
-            trials.score_seeds([(settings, planned)], epochs, "bias", lambda done: None)
-    for epochs in (1, 3):
-        assert (
-            len({trials.score_file(tmp_path / folder, epochs).read_text() for folder in ("promoted", "straight")}) == 1
-        )
+            trials.score_seeds([run], tmp_path / folder, epochs, "bias", lambda done: None)
+    promoted, straight = (
+        [trials.score_file(run.folder_in(tmp_path / folder).path, epochs).read_text() for epochs in (1, 3)]
+        for folder in ("promoted", "straight")
+    )
+    assert promoted == straight and promoted[0] != promoted[1]
 
 
 def test_a_stock_tuner_keeps_each_seed_and_gives_the_best_model(tmp_path, in_this_process):
@@ -132,7 +128,10 @@ def test_a_search_with_a_chief_and_two_workers(tmp_path):
     same_weights(
         prl.load_model(tmp_path / "again" / "model.keras"), prl.load_model(tmp_path / "search" / "best" / "model.keras")
     )
-    assert search("disparity", out=tmp_path / "search", **settings) == best
+    for lost in ("best/result.json", "best.json"):
+        (tmp_path / "search" / lost).unlink()
+        assert search("disparity", out=tmp_path / "search", jobs=2, progress=False, **settings) == best
+        assert (tmp_path / "search" / lost).exists()
 
 
 def test_a_worker_that_starts_before_its_chief_joins_it(tmp_path):
@@ -152,4 +151,4 @@ def test_a_worker_that_starts_before_its_chief_joins_it(tmp_path):
 
 def test_the_front_holds_the_trials_that_nothing_beats():
     table = pd.DataFrame({"error_all": [3, 1, 2, 2, 4], "bias": [0.9, 0.5, 0.4, 0.7, 0.9]})
-    assert list(front(table).index) == [1, 3, 0]
+    assert list(pareto_front(table, "error_all", "bias").index) == [1, 3, 0]

@@ -1,32 +1,31 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROOT
+from helpers import ROOT, page_text
+from scipy.ndimage import laplace
 
 import prl_keras as prl
-from prl_keras.analysis.statistics import FAILS, HOLDS, UNDECIDED
 from prl_keras.core import files
-from prl_keras.report.reproduction_page import write_reproduction
-from prl_keras.storage.folders import new_config
-from prl_keras.studies.papers import FIGURES, draw
-from prl_keras.studies.papers.recipe import Scale
+from prl_keras.core.verdicts import FAILS, HOLDS, UNDECIDED
+from prl_keras.papers.figure import Evidence
+from prl_keras.papers.figures import FIGURES
+from prl_keras.papers.reproduction import draw_figure, draw_reproduction
+from prl_keras.papers.scale import Scale
 
 
 def judged(name, table, folder):
     """The verdicts on a table, which is also drawn."""
-    verdicts = pd.DataFrame(
-        [(name, *found) for found in FIGURES[name].claims(table)], columns=["figure", "claim", "verdict", "evidence"]
-    )
-    drawn = [(name, "", FIGURES[name].plot, table, "Test.")]
-    write_reproduction(folder, new_config("reproduction", settings={"quick": False}), drawn, verdicts, [])
-    assert (folder / "figures" / f"{name}.pdf").exists()
-    return verdicts
+    drawn = draw_figure(FIGURES[name], Evidence(table), "Test.", folder / name)
+    assert (folder / f"{name}.pdf").exists()
+    return drawn.claims
 
 
 def made_up(name, **columns):
     """Results for a figure's own cells. Each column is a function of the labels."""
     cells = FIGURES[name].cells(Scale(quick=True, seeds=3))
-    table = pd.DataFrame([{**cell.labels, "seed": cell.settings.seed, "chance": 0.2, "steps": 9} for cell in cells])
+    table = pd.DataFrame(
+        [{**cell.labels, "seed": cell.request.settings.seed, "chance": 0.2, "steps": 9} for cell in cells]
+    )
     noise = 1 + 1e-3 * np.random.default_rng(0).normal(size=len(table))
     return table.assign(**{column: table.apply(value, axis=1) * noise for column, value in columns.items()})
 
@@ -62,18 +61,18 @@ def test_stability_counts_each_fate(tmp_path):
 
 def test_figures_share_runs_and_use_fresh_seeds():
     cells = {name: FIGURES[name].cells(Scale(quick=True)) for name in FIGURES if name != "active-passive"}
-    names = {name: {cell.name for cell in listed} for name, listed in cells.items()}
+    names = {name: {cell.request.plan({"fingerprint": ""}).name for cell in listed} for name, listed in cells.items()}
     assert (
         names["prl-5"] == names["prl-7"] < names["prl-3"] == names["prl-6"]
         and names["novelty-1d"] < names["novelty-scenes"]
     )
-    assert min(cell.settings.seed for listed in cells.values() for cell in listed) == 20
+    assert min(cell.request.settings.seed for listed in cells.values() for cell in listed) == 20
 
 
 def test_active_and_passive_learners_train_on_equally_many_samples():
     stimuli = {"disparity": 2000, "mixed world": 20_000}
     for cell in FIGURES["active-passive"].cells(Scale(quick=True, seeds=1)):
-        settings = cell.settings
+        settings = cell.request.settings
         if cell.labels["method"] in ("bandit", "random"):
             epochs = {"disparity": 6, "mixed world": 3}[cell.labels["world"]]
             assert (settings.rounds + 1) * settings.steps * settings.batch_size == epochs * stimuli[
@@ -130,14 +129,58 @@ def test_figure_6_finds_the_epochs_in_which_the_colours_arrive(tmp_path):
     assert list(judged("prl-6", table, tmp_path)["verdict"]) == [HOLDS, FAILS, HOLDS, FAILS]
 
 
-def test_a_quick_reproduction_draws_its_figures_and_says_that_it_is_quick(miniature, tmp_path):
-    verdicts = prl.reproduce(["fig5", "7"], "out", quick=True, seeds=1, epochs=2, progress=False)
-    assert set(verdicts["verdict"]) == {UNDECIDED} and len(list(tmp_path.glob("out/runs/*"))) == 2
-    for number in "57":
-        assert {file.suffix for file in tmp_path.glob(f"out/figures/prl-{number}.*")} >= {".png", ".pdf", ".csv"}
-    assert "quick run" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+def test_figures_5_and_7_show_what_their_runs_models_do(miniature, monkeypatch, tmp_path):
+    monkeypatch.setattr(prl.Task, "network", {"name": "LinearAutoencoder"})  # rectified codes would tie as neighbours
+    prl.reproduce(["fig5", "7"], "out", quick=True, seeds=1, epochs=2, progress=False)
+    runs = {folder.name.partition("-")[0]: folder for folder in tmp_path.glob("out/runs/*")}
+    parts, latent = (files.read_table(tmp_path / "out" / "figures" / f"prl-{number}.csv") for number in "57")
+    assert sorted(runs) == ["prl", "uniform"]
+    task = prl.tasks.disparity()
+    split = task.source.test
+    for method, folder in runs.items():
+        network = prl.load_model(folder / "model.keras").model
+        check_latent_space(latent.set_index("method").loc[method], network, task)
+        rng = np.random.default_rng(20)
+        rows, levels, variants = rng.permutation(60), rng.integers(5, size=60), rng.integers(2, size=60)
+        shown = task.present(split, rows, levels, variants)
+        for epoch in (2, 1) if method == "prl" else (2,):
+            if epoch == 1:
+                network.load_weights(folder / "weights" / "epoch-001.weights.h5")
+            samples = pd.DataFrame({"disparity": 2 * levels, "digit": split.labels[rows]})
+            samples["error"] = np.square(network(shown) - shown).mean((1, 2, 3))
+            samples["energy"] = [sum(np.abs(laplace(eye, mode="constant")).sum() for eye in x.T) for x in shown]
+            samples["priority"] = -samples["error"] / samples["energy"]
+            samples["win_rate"] = samples["priority"].rank(ascending=False) <= 12  # 50 of 250, and so 12 of 60
+            for by in ("disparity", "digit"):
+                ours = parts.query(f"method == '{method}' and epoch == {epoch} and by == '{by}'").set_index("value")
+                columns = ["energy", "error", "priority", "win_rate"]
+                np.testing.assert_allclose(ours[columns], samples.groupby(by)[columns].mean(), rtol=1e-4)
+
+    assert {file.suffix for file in tmp_path.glob("out/figures/prl-7.*")} == {".png", ".pdf", ".csv", ".npz"}
+    assert "This is a quick run" in page_text(tmp_path / "out" / "report.html")
     with pytest.raises(prl.UserError, match="holds a quick reproduction"):
         prl.reproduce("3", "out")
+
+
+def check_latent_space(row, network, task):
+    split, rows = task.source.test, np.arange(60)
+    codes = np.stack([network.encode(task.present(split, rows, level, rows)) for level in range(5)], 1)
+    folds = np.random.RandomState(0).permutation(60).reshape(5, 12)
+    for disparity in (0, 4):
+        at, right = codes[:, disparity // 2], 0
+        for fold in folds:
+            others = np.setdiff1d(rows, fold)
+            for held_out in fold:
+                nearest = others[np.argsort(np.linalg.norm(at[others] - at[held_out], axis=1))[:10]]
+                right += np.bincount(split.labels[nearest]).argmax() == split.labels[held_out]
+        assert row[f"neighbour_accuracy_{disparity}"] == pytest.approx(right / 60)
+
+    def eye_difference(x):
+        return np.abs(x[..., 0] - x[..., 1]).sum() / np.abs(x.sum(-1)).sum()
+
+    random = codes.mean((0, 1)) + codes.std((0, 1)) * np.random.default_rng(20).normal(size=(500, codes.shape[2]))
+    decoded, at_two = network.decode(random.astype("float32")).numpy(), task.present(split, rows, 1, 0)
+    assert row["eye_difference"] == pytest.approx(eye_difference(decoded) / eye_difference(at_two), rel=1e-3)
 
 
 def test_a_figure_shows_the_runs_that_its_caption_names(miniature, meanwhile, tmp_path):
@@ -157,7 +200,7 @@ def test_a_figure_shows_the_runs_that_its_caption_names(miniature, meanwhile, tm
     meanwhile(interrupt)
     with pytest.raises(KeyboardInterrupt):
         reproduce(2)
-    draw(tmp_path / "out", fresh=[])  # as a command for another figure does
+    draw_reproduction(tmp_path / "out", fresh=[])  # as a command for another figure does
     assert epochs_drawn() == 2
 
 
@@ -170,4 +213,4 @@ def test_a_scale_that_makes_no_sense_is_refused_before_any_run(scale, tmp_path):
 def test_fsdd_gets_ten_times_the_epochs_unless_they_are_given(real_data):
     for given, trained in ((None, 300), (5, 5)):
         cells = FIGURES["prl-3"].cells(Scale(audio=str(real_data / "fsdd"), epochs=given))
-        assert {cell.settings.epochs for cell in cells if cell.labels["experiment"] == "itd"} == {trained}
+        assert {cell.request.settings.epochs for cell in cells if cell.labels["experiment"] == "itd"} == {trained}

@@ -1,14 +1,15 @@
+import base64
 import json
+import re
 
 import keras
 import numpy as np
 import pytest
-from helpers import TINY, same_weights, tiny_task
+from helpers import TINY, run_settings, same_weights, tiny_task
 from PIL import Image
 
 import prl_keras as prl
 from prl_keras.core import files
-from prl_keras.settings.schemas import run_settings
 from prl_keras.storage.folders import locked
 
 
@@ -69,7 +70,7 @@ def test_a_loss_that_is_not_finite_stops_the_run(tmp_path):
         ({"options.drow": "signed"}, "Did you mean 'draw'"),
         ({"expected": 2}, "expected has no effect"),
         ({"selector": "Softmax"}, "set the default selector"),
-        ({"loss": "msee"}, "no such loss"),
+        ({"loss": "msee"}, "a loss that Keras knows.*msee"),
         ({"experiment": None, "manipulation": {"name": "Symmetry", "axes": 3}}, "wrong type"),
         ({"data": "nowhere"}, "no such folder"),
         ({"source.size": 32}, "size"),
@@ -107,11 +108,12 @@ def test_names_stay_text_and_blank_pictures_break_nothing(tmp_path):
     settings = {"data": tmp_path / "data", "source.size": 6, "model": "LinearAutoencoder", "epochs": 1}
     result = prl.run("categories", out=tmp_path / "run", **settings)
     page = (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
-    assert (
-        "<script" not in page
-        and "&lt;script&gt;alert(1)" in page
-        and "http" not in page.replace("base64", "").split("<img")[0]
-    )
+    assert "<script" not in page and "&lt;script&gt;alert(1)" in page
+    pictures = [base64.b64decode(data).decode() for data in re.findall(r'svg\+xml;base64,([^"]*)', page)]
+    assert pictures and not any("<script" in picture for picture in pictures)
+    for text in (page, *pictures):  # nothing is fetched: every reference is embedded, or is to a part of the file
+        references = re.findall(r"""(?:src|href)=["']([^"']*)|url\(([^)]*)|(@import)""", text)
+        assert all("".join(found).startswith(("data:", "#")) for found in references)
     assert "\n'=1+1/" in (tmp_path / "run" / "stimuli.csv").read_text(encoding="utf-8")
     assert result["bias"] is None and sorted(result["share_by_level"]) == sorted(levels)
 
