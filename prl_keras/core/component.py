@@ -14,6 +14,7 @@ from prl_keras.core.errors import UserError, check_choice, unknown
 from prl_keras.core.origin import is_shipped
 
 T = TypeVar("T")
+_BY_POSITION = "*"  # among a part's arguments, those of a constructor that takes *args
 register = keras.saving.register_keras_serializable("prl")
 
 
@@ -35,13 +36,21 @@ class _Construction:
             kind = signature.parameters[name].kind
             if kind is inspect.Parameter.VAR_KEYWORD:
                 self.arguments.update(_copied(value))
-            elif kind is not inspect.Parameter.VAR_POSITIONAL:
+            elif kind is inspect.Parameter.VAR_POSITIONAL:
+                if value:  # then all before it must be given by position too
+                    self.arguments = {_BY_POSITION: _copied(list(args))}
+            else:
                 self.arguments[name] = _copied(value)
         self.mirrored: set[str] = set()
         self.fixed: set[str] = set()
+        self.is_finished = False
+
+    def forbids(self, part: Any, name: str) -> bool:
+        is_addition = self.is_finished and not name.startswith("_") and name not in _keras_names()
+        return name in self.fixed or (is_addition and not isinstance(part, keras.Model))  # callbacks add to models
 
     def finish(self, part: Any) -> None:
-        attributes = vars(part)
+        attributes, self.is_finished = vars(part), True
         self.fixed = {name for name in {*dir(part), *self.arguments} - _keras_names() if not name.startswith("_")}
         for name in self.fixed & set(attributes):
             value = attributes[name]
@@ -106,7 +115,7 @@ class Configured(metaclass=_Sealing):
     def __setattr__(self, name: str, value: Any) -> None:
         construction = vars(self).get("_construction")
         # A part's own methods may assign, as `build` does.
-        if construction and name in construction.fixed and sys._getframe(1).f_locals.get("self") is not self:
+        if construction and construction.forbids(self, name) and sys._getframe(1).f_locals.get("self") is not self:
             kind = type(self).__name__
             example = f"{kind}({name}=...)" if name in construction.arguments else f"{kind}(...)"
             raise UserError(
@@ -132,7 +141,7 @@ class Configured(metaclass=_Sealing):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         """Return the part whose `get_config` gave `config`."""
-        return cls(**{name: keras.saving.deserialize_keras_object(value) for name, value in config.items()})
+        return _construct(cls, {name: keras.saving.deserialize_keras_object(value) for name, value in config.items()})
 
 
 class Component(Configured, keras.layers.Layer):
@@ -158,7 +167,8 @@ class Component(Configured, keras.layers.Layer):
 
 
 def _construct(cls: Callable[..., T], arguments: dict[str, Any]) -> T:
-    return cls(**arguments)
+    by_name = dict(arguments)
+    return cls(*by_name.pop(_BY_POSITION, ()), **by_name)
 
 
 def serialize(value: Any) -> Any:

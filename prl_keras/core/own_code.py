@@ -4,6 +4,7 @@ A hash covers the code as it is in memory, every value that it reads, the files 
 comes from or imports, and any file whose path it holds. When in doubt, the code has changed.
 """
 
+import contextlib
 import dis
 import functools
 import hashlib
@@ -17,6 +18,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
+import cloudpickle
 import numpy as np
 
 from prl_keras.core import own_files
@@ -64,12 +66,17 @@ class OwnCode:
 
     Attributes:
         files: The hash of each file that was counted.
-        constants: (module or class, name, value) for each plain value that was read. The running program may have
+        globals_read: The value of each (module or class, name) that the code reads. The running program may have
             changed it, which a process that imports the module anew wouldn't see.
     """
 
     files: dict[Path, str | None] = field(default_factory=dict)
-    constants: list[tuple[Any, str, Any]] = field(default_factory=list)
+    globals_read: dict[tuple[Any, str], Any] = field(default_factory=dict)
+    _sent: list["_SentValue"] = field(default_factory=list)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        sent = [_SentValue.of(owner, name, value) for (owner, name), value in self.globals_read.items()]
+        return OwnCode, (self.files, {}, sent or self._sent)
 
     def hash(self, thing: Any) -> str:
         """Return a hash of any object, which is the same in every process that has the same code and values."""
@@ -87,10 +94,47 @@ class OwnCode:
                     f"{path} changed after the runs were planned. Repeat the command to use it as it is now."
                 )
 
-    def adopt_constants(self) -> None:
-        """Give this process the values that were hashed."""
-        for owner, name, value in self.constants:
-            setattr(owner, name, value)
+    def adopt_globals(self) -> None:
+        """Give a process that this was sent to the values that were hashed.
+
+        Raises:
+            UserError: If one differs here, and can't be sent.
+        """
+        is_replaced = [sent.adopt() for sent in self._sent]
+        for sent, replaced in zip(self._sent, is_replaced, strict=True):
+            if not replaced and not sent.is_present():
+                raise UserError(
+                    f"{sent.owner.__name__}.{sent.name} is not what importing its module gives, and can't be sent to "
+                    "another process. Set it up in its own module, or pass what differs as an argument."
+                )
+
+
+@dataclass(frozen=True)
+class _SentValue:
+    """A global on its way to another process. `pickled` is None if it can't travel, or would only be imported."""
+
+    owner: Any
+    name: str
+    hash: str
+    pickled: bytes | None
+
+    @classmethod
+    def of(cls, owner: Any, name: str, value: Any) -> "_SentValue":
+        pickled = None
+        is_defined_here = callable(value) and getattr(value, "__qualname__", None) == name
+        if not (is_defined_here and getattr(value, "__module__", "__main__") != "__main__"):
+            with contextlib.suppress(Exception):  # pickle raises anything
+                pickled = cloudpickle.dumps(value)
+        return cls(owner, name, OwnCode().hash(value), pickled)
+
+    def is_present(self) -> bool:
+        return OwnCode().hash(vars(self.owner).get(self.name)) == self.hash
+
+    def adopt(self) -> bool:
+        if self.pickled is None or self.is_present():
+            return False
+        setattr(self.owner, self.name, cloudpickle.loads(self.pickled))
+        return True
 
 
 class _Walk:
@@ -127,8 +171,13 @@ class _Walk:
         return self._instance(thing)
 
     def _text(self, text: str) -> Any:
-        names_a_file = os.path.isfile(text)  # noqa: PTH113  (unlike Path.is_file, it takes any text)
-        return (text, self._file(Path(text))) if names_a_file else text
+        # Unlike the methods of Path, these take any text.
+        if os.path.isfile(text):  # noqa: PTH113
+            return text, self._file(Path(text))
+        if os.path.isdir(text) and any(map(str.isalnum, text)):  # noqa: PTH112
+            inside = sorted(path for path in Path(text).glob("[!.]*") if path.suffix not in (".py", ".ipynb"))
+            return text, [(path.name, own_files.file_hash(path)) for path in inside if path.is_file()]
+        return text
 
     def _file(self, path: Path) -> str | None:
         path = path.resolve()
@@ -161,14 +210,21 @@ class _Walk:
         imported = _own_imports(code, function.__globals__.get("__package__") or "")
         values = [*given, *read.values(), *imported]
         attributes = self._attributes(values, names)
-        return self.facts([code, vars(function), list(read), values, attributes]), self._source(module_name)
+        texts = [text for inner in _nested_code(code) for text in inner.co_consts if isinstance(text, str)]
+        environment = [os.environ.get(text) for text in texts] if {"environ", "getenv"} & set(names) else []
+        return self.facts([code, vars(function), list(read), values, attributes, environment]), self._source(
+            module_name
+        )
 
     def _members(self, owner: Any, members: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
         """Those of a module's or class's `members` that have one of `names`."""
         found = {name: members[name] for name in names if name in members and name != "__file__"}
         importable = owner is not None and getattr(owner, "__module__", owner.__name__) != "__main__"
         if importable:
-            self.code.constants += [(owner, name, value) for name, value in found.items() if _is_plain(value)]
+            for name, value in found.items():
+                is_method = isinstance(owner, type) and hasattr(value, "__get__")
+                if not (is_method or isinstance(value, types.ModuleType)):
+                    self.code.globals_read[owner, name] = value
         return found
 
     def _attributes(self, values: list[Any], names: list[str]) -> list[dict[str, Any]]:
@@ -218,7 +274,8 @@ def _state(thing: Any) -> Any:
     if isinstance(thing, functools.cached_property):
         return thing.func
     if hasattr(thing, "__wrapped__"):  # static and class methods, tf.function, functools.cache
-        return thing.__wrapped__, getattr(thing, _VERSION, None)
+        own_state = vars(thing) if _is_own(cls.__module__) else None
+        return thing.__wrapped__, getattr(thing, _VERSION, None), own_state
     if hasattr(cls, "get_weights"):  # Keras layers, whose pickle is a file with a date in it
         return (
             _layer_config(thing),
@@ -228,6 +285,8 @@ def _state(thing: Any) -> Any:
         )
     if hasattr(cls, "get_config"):  # Keras's losses and the like, which pickle their config alone
         return {name: value for name, value in vars(thing).items() if name != "name"}
+    if thing is os.environ:  # a function counts the variables that it names
+        return None
     if hasattr(cls, "numpy") and hasattr(cls, "shape"):  # tensors and variables
         return thing.numpy()
     if hasattr(cls, "fingerprint"):  # a source of stimuli
@@ -246,10 +305,12 @@ def _state(thing: Any) -> Any:
 def _layer_config(layer: Any) -> Any:
     if hasattr(type(layer), "arguments"):
         return layer.arguments
+    attributes = {name: value for name, value in vars(layer).items() if not name.startswith("_") and name != "name"}
     try:
-        return _without_names(layer.get_config())
+        config = _without_names(layer.get_config())
     except (NotImplementedError, TypeError, ValueError):  # its constructor takes objects that Keras can't save
-        return {name: value for name, value in vars(layer).items() if not name.startswith("_") and name != "name"}
+        return attributes
+    return config, {name: value for name, value in attributes.items() if isinstance(value, int | float | np.ndarray)}
 
 
 def _without_names(config: Any) -> Any:
@@ -267,14 +328,6 @@ def _is_own(module_name: str) -> bool:
     if file is not None:
         return is_own_file(module_name, file)
     return own_files.own_module(module_name) is not None
-
-
-def _is_plain(value: Any) -> bool:
-    if type(value) in (list, tuple, set, frozenset):
-        return all(map(_is_plain, value))
-    if type(value) is dict:
-        return all(map(_is_plain, value.items()))
-    return type(value) in _ATOMS or isinstance(value, np.ndarray | np.generic | Path)
 
 
 def _contents(cell: types.CellType) -> Any:

@@ -116,7 +116,7 @@ class Run:
         Raises:
             UserError: If the data or the user's code has changed since.
         """
-        self.identity.code.adopt_constants()
+        self.identity.code.adopt_globals()
         task = self.request.load_task()
         self.identity.check_unchanged(task.data_facts()["fingerprint"])
         return task

@@ -1,5 +1,7 @@
 """Python objects among the settings, as JSON that changes whenever they do."""
 
+import json
+import math
 import sys
 import types
 from collections.abc import Mapping
@@ -19,7 +21,7 @@ def describe(value: Any, code: OwnCode | None = None) -> Any:
 
     Args:
         value: Any setting.
-        code: Collects the files and constants that were hashed.
+        code: Collects the files and values that were hashed.
 
     Example:
         >>> from prl_keras.selectors import TopK
@@ -35,6 +37,8 @@ def describe(value: Any, code: OwnCode | None = None) -> Any:
         return [describe(item, code) for item in value]
     if isinstance(value, str):
         return _describe_text(value, code)
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)  # JSON has no such number
     if value is None or isinstance(value, int | float):
         return value
     if isinstance(value, Path):
@@ -68,6 +72,8 @@ def _describe_configured(thing: Any, code: OwnCode) -> dict[str, Any]:
         return {PYTHON: name, "hash": code.hash(thing)}  # its weights count
     arguments = thing.arguments if is_part else thing.get_config()
     table = {**describe({key: value for key, value in arguments.items() if value is not None}, code), "name": name}
-    if is_shipped(type(thing)):
+    holds_own_code = '"hash":' in json.dumps(table)
+    if is_shipped(type(thing)) and not holds_own_code:
         return table
-    return {**table, PYTHON: name, "hash": code.hash(type(thing) if is_part else thing)}
+    # To the user's code, an argument is more than its JSON: a path stands for a file, and a source for its stimuli.
+    return {**table, PYTHON: name, "hash": code.hash([type(thing), arguments] if is_part else thing)}

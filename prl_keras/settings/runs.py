@@ -39,7 +39,7 @@ class LearnerSettings(Settings):
 
 
 class RunSettings(LearnerSettings):
-    """One passive run: PRL or one of its controls."""
+    """The passive learner's, for PRL or one of its controls."""
 
     kind: ClassVar[str] = "run"
 
@@ -67,7 +67,7 @@ class RunSettings(LearnerSettings):
 
 
 class ExploreSettings(LearnerSettings):
-    """One bandit run. The defaults are those of the novelty paper's synthetic world."""
+    """The bandit's, for `prl explore`. The defaults are those of the novelty paper's synthetic world."""
 
     kind: ClassVar[str] = "bandit run"
     method_setting: ClassVar[str] = "agent"

@@ -31,13 +31,14 @@ class Scaled(prl.priorities.Priority):
         (lambda: prl.models.SparseAutoencoder((4,)), "sparsity"),
         (lambda: prl.Prioritized(prl.models.SparseAutoencoder((4,))), "selector"),
         (Scaled, "factors"),
+        (Scaled, "unheard_of"),
     ],
 )
 def test_a_part_cannot_be_changed_from_outside(make, name):
     part = make()
     with pytest.raises(prl.UserError, match=f"{name} can't be changed.*Make a new one"):
         setattr(part, name, 5)
-    part.trainable, part.note = False, "Keras's own attributes, and new ones, stay free"
+    part.trainable = False  # Keras's own attributes stay free
 
 
 def test_parts_that_were_given_one_list_keep_what_it_held_then():
@@ -56,6 +57,15 @@ def test_what_a_part_changes_in_itself_is_saved():
     part.widen(3)
     part.factors[0] = 7
     assert part.get_config() == copy.deepcopy(part).get_config() == {"factors": [7, 2], "width": 3}
+
+
+def test_arguments_that_are_passed_on_by_position_are_kept():
+    class Mine(prl.selectors.TopK):
+        def __init__(self, *args, **kwargs):
+            super().__init__(*args, **kwargs)
+
+    for again in (copy.deepcopy(Mine(7, epsilon=0.5)), Mine.from_config(Mine(7, epsilon=0.5).get_config())):
+        assert (again.k, again.epsilon) == (7, 0.5)
 
 
 def test_a_shipped_parts_tables_are_read_only():

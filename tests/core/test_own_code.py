@@ -31,6 +31,7 @@ def program(tmp_path, monkeypatch):
         with monkeypatch.context() as patch:
             patch.syspath_prepend(folder)
             patch.chdir(folder)
+            patch.setenv("LAB", "")
             try:
                 names = {"__name__": "__main__", "prl": prl, "keras": keras, "np": np}
                 exec(textwrap.dedent(script), names)
@@ -58,6 +59,23 @@ PROGRAMS = {
     "a package": ("from lab.a import part", {"lab__a": "from . import b\npart = lambda r: b.A", "lab__b": "A = $"}),
     "a constant set by the script": (f"{USES_LAB}\nlab.A = $", {"lab": "A = 0\ndef score(r): return A"}),
     "a file that it reads": ("part = lambda r: open('factor.txt').read()", {"factor.txt": "$"}),
+    "a file in a folder": ("part = lambda r: 'lab_data'", {"lab_data__factor.txt": "$"}),
+    "a variable of the environment": ("import os\nos.environ['LAB'] = '$'\npart = lambda r: os.environ['LAB']", {}),
+    "a file that a part is given": (
+        "class A(prl.priorities.Priority):\n def __init__(self, path): super().__init__()\npart = A('a.txt')",
+        {"a.txt": "$"},
+    ),
+    "a source that a part is given": (
+        "class A(prl.priorities.Priority):\n def __init__(self, *data): super().__init__()\n"
+        "part = A(prl.sources.arrays(np.full((9, 8, 8), 1 / $)))",
+        {},
+    ),
+    "an object that wraps a function": (
+        "import functools\nclass A:\n def __init__(self, a):\n  functools.update_wrapper(self, abs)\n  self.a = a\n"
+        "part = A($)",
+        {},
+    ),
+    "a layer's attribute": ("layer = keras.layers.Identity()\nlayer.gain = $\npart = lambda r: layer(r)", {}),
     "a private method": (in_class("def _sign(self): return $"), {}),
     "a static method": (in_class("@staticmethod\n    def sign(): return $"), {}),
     "a class method": (in_class("@classmethod\n    def sign(cls): return $"), {}),
