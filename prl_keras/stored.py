@@ -6,6 +6,7 @@ from typing import Any
 
 from prl_keras.core.errors import UserError
 from prl_keras.report.run_page import write_run_page
+from prl_keras.storage.checksums import is_unchanged
 from prl_keras.storage.folders import REPORT, locked, read_config
 from prl_keras.storage.stored_run import MODEL, RESULT, SAVED_MODEL, StoredRun
 
@@ -54,6 +55,8 @@ def _check_finished(folder: Path) -> None:
     if not (folder / RESULT).exists():
         kind = read_config(folder)["kind"]
         raise UserError(f"The {kind} in {folder} isn't finished. Repeat its command to resume it.")
+    if read_config(folder)["format_version"] > 1 and not is_unchanged(folder, RESULT):
+        raise UserError(f"{folder / RESULT} is damaged: it is not as it was written. Repeat the folder's command.")
 
 
 # Each imports what it needs, since TensorFlow and KerasTuner take seconds to start.

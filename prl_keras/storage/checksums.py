@@ -17,15 +17,26 @@ def write_checksums(folder: Path, entries: Iterable[Path]) -> None:
     files.write_json(folder / CHECKSUMS, {path.relative_to(folder).as_posix(): _checksum(path) for path in stored})
 
 
-def changed_files(folder: Path) -> list[str]:
-    """Return the files that are missing or changed; just `checksums.json` itself if that can't be read."""
+def listed_files(folder: Path) -> dict[str, str]:
+    """Return the checksum that was noted for each file, or nothing if `checksums.json` can't be read."""
     try:
         stored = files.read_json(folder / CHECKSUMS)
     except UserError:
-        return [CHECKSUMS]
-    if not isinstance(stored, dict) or not stored:
+        return {}
+    return stored if isinstance(stored, dict) else {}
+
+
+def changed_files(folder: Path) -> list[str]:
+    """Return the files that are missing or changed; just `checksums.json` itself if that can't be read."""
+    stored = listed_files(folder)
+    if not stored:
         return [CHECKSUMS]
     return [name for name, checksum in stored.items() if _checksum(folder / name) != checksum]
+
+
+def is_unchanged(folder: Path, name: str) -> bool:
+    """Return whether the file `name` in `folder` is there, with the checksum that was noted for it."""
+    return listed_files(folder).get(name, "") == _checksum(folder / name)
 
 
 def _checksum(path: Path) -> str | None:

@@ -23,7 +23,7 @@ class Identity:
         settings: The settings as JSON.
         data: The data's `name` and `fingerprint`, and how it was read.
         algorithm_version: Rises whenever the same settings would give other results.
-        code: The user's files and constants behind the hashes in `settings`.
+        code: The user's files and values behind the hashes in `settings`.
     """
 
     schema: type[Settings]
@@ -71,6 +71,8 @@ class Identity:
         ]
         if config["data"]["fingerprint"] != self.data["fingerprint"]:
             found.append(f"other data: {config['data']['name']}, as it was read then")
+        elif config["data"].get("names", self.data.get("names")) != self.data.get("names"):
+            found.append("the same stimuli under other file names")
         if config["algorithm_version"] != self.algorithm_version:
             found.append(
                 f"algorithm version {config['algorithm_version']}, where these settings now have "

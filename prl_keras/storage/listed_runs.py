@@ -67,19 +67,12 @@ def gather(entries: Iterable[Mapping[str, Any]], root: Path) -> list[ListedRun]:
     for entry in entries:
         stored, cause = StoredRun(root / "runs" / entry["run"]), failure_file(root, entry["run"])
         status, failure = "pending", None
-        if _has_result(stored):
+        if stored.has_whole_result():
             status = "finished"
         elif cause.exists():
             status, failure = "failed", cause.read_text(encoding="utf-8")
         runs.append(ListedRun(entry["labels"], entry["seed"], stored, status, failure))
     return runs
-
-
-def _has_result(stored: StoredRun) -> bool:
-    try:
-        return stored.result is not None
-    except UserError:
-        return False
 
 
 def wide_table(runs: Sequence[ListedRun]) -> pd.DataFrame:

@@ -9,6 +9,7 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
 from prl_keras.core import files
+from prl_keras.core.errors import UserError
 from prl_keras.storage.history import Entry, by_level
 
 ByLevel = dict[str, float | None]
@@ -109,6 +110,7 @@ class CodeScores(_Part):
     factors: tuple[str, ...]
 
 
+# Their fields share one namespace, and a stored part is recognised by its first.
 _PARTS: dict[str, type[_Part]] = {
     "preferences": Preferences,
     "weighting": Weighting,
@@ -130,6 +132,9 @@ class Result:
         choices: If it chose among arms.
         code: If the factors behind its stimuli are known.
         other: Any further numbers, by name. Studies compare them too.
+
+    Raises:
+        UserError: If one of `other` has the name of a part's field.
     """
 
     method: str
@@ -141,8 +146,13 @@ class Result:
     code: CodeScores | None = None
     other: Mapping[str, float | None] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        taken = {"method", "data", "steps"}.union(*(part.model_fields for part in _PARTS.values()))
+        for name in taken & set(self.other):
+            raise UserError(f"A result has an entry {name!r} of its own. Give your number another name.")
+
     def _parts(self) -> list[_Part]:
-        return [part for part in (self.preferences, self.weighting, self.choices, self.code) if part is not None]
+        return [getattr(self, name) for name in _PARTS if getattr(self, name) is not None]
 
     def level_entries(self) -> list[Entry]:
         """Return all the numbers that concern one level or arm each."""

@@ -12,7 +12,7 @@ import numpy as np
 from prl_keras.core import files
 from prl_keras.core.errors import UserError
 from prl_keras.storage import format_1
-from prl_keras.storage.checksums import CHECKSUMS, changed_files, write_checksums
+from prl_keras.storage.checksums import CHECKSUMS, changed_files, listed_files, write_checksums
 from prl_keras.storage.folders import CONFIG, REPORT, existing_config, locked, read_config, unused_name
 from prl_keras.storage.history import History
 from prl_keras.storage.identity import Identity
@@ -20,8 +20,11 @@ from prl_keras.storage.results import Outcome, StimulusErrors
 from prl_keras.storage.stored_run import HISTORY, MODEL, RESULT, SAVED_MODEL, StoredRun
 
 _CHECKPOINT = "checkpoint.npz"
-#: Patterns for what only training can give. The last three are a search's.
-_RESULTS = (RESULT, MODEL, HISTORY, "*.npz", "weights", "best.json", "trials.csv", "histories.csv")
+#: What only training can give, beside a learner's own arrays.
+_RESULTS = (
+    *(RESULT, MODEL, HISTORY, "weights", "errors.npz", "examples.npz", "winners.npz", "code.npz"),
+    *("best.json", "trials.csv", "histories.csv"),  # a search's
+)
 #: What is made from the results in seconds.
 _VIEWS = (REPORT, SAVED_MODEL, "history.csv", "stimuli.csv")
 
@@ -96,10 +99,10 @@ class RunFolder:
                 self._write_history(checkpoint.history)  # format 1 has it as a CSV file alone
         files.write_json(self.path / CONFIG, config)
 
-    def set_aside(self, patterns: Iterable[str]) -> None:
-        """Move what matches `patterns` to `replaced-N/`, since a file that looks damaged may have been edited."""
+    def set_aside(self, names: Iterable[str]) -> None:
+        """Move the entries with these `names` to `replaced-N/`. What looks damaged may have been edited."""
         aside = unused_name(self.path, "replaced")
-        for path in [path for pattern in patterns for path in self.path.glob(pattern)]:
+        for path in (self.path / name for name in names if (self.path / name).exists()):
             aside.mkdir(exist_ok=True)
             path.rename(aside / path.name)
 
@@ -173,13 +176,13 @@ class RunFolder:
             with files.atomic(self.path / MODEL) as scratch:
                 model.save(scratch)
             model.export(self.path / SAVED_MODEL)
-        self.finish(outcome.result.to_json())
+        self.finish(outcome.result.to_json(), [f"{name}.npz" for name in outcome.arrays])
 
-    def finish(self, result: Mapping[str, Any]) -> None:
-        """Store `result.json`, and mark the folder as finished."""
+    def finish(self, result: Mapping[str, Any], further: Iterable[str] = ()) -> None:
+        """Store the `result`, and mark the folder as finished, with any `further` files that belong to it."""
         files.write_json(self.path / RESULT, dict(result))
         files.remove(self.path / REPORT)
-        self.seal()
+        self.seal(further)
         self.discard_checkpoint()
 
     def rewrite_tables(self, names: Collection[str]) -> None:
@@ -190,8 +193,8 @@ class RunFolder:
         if "stimuli.csv" in names:
             files.write_table(self.path / "stimuli.csv", StimulusErrors(**stored.arrays("errors")).wide())
 
-    def seal(self) -> None:
+    def seal(self, further: Iterable[str] = ()) -> None:
         """Take the files as they are now for the whole ones. A folder of format 1 stays without checksums."""
         if not self._is_format_1:
-            entries = [path for pattern in (*_RESULTS, *_VIEWS) for path in self.path.glob(pattern)]
-            write_checksums(self.path, [path for path in entries if path.name != _CHECKPOINT])
+            names = {*_RESULTS, *_VIEWS, *further, *listed_files(self.path)}
+            write_checksums(self.path, [self.path / name for name in names])

@@ -9,6 +9,7 @@ import numpy as np
 from prl_keras.core import files
 from prl_keras.core.errors import UserError
 from prl_keras.storage import format_1
+from prl_keras.storage.checksums import is_unchanged
 from prl_keras.storage.folders import read_config
 from prl_keras.storage.history import History
 from prl_keras.storage.results import Result
@@ -36,6 +37,13 @@ class StoredRun:
     @property
     def _is_format_1(self) -> bool:
         return self.config["format_version"] == 1
+
+    def has_whole_result(self) -> bool:
+        """Return whether `result` can be read, and is as the run wrote it."""
+        try:
+            return (self._is_format_1 or is_unchanged(self.path, RESULT)) and self.result is not None
+        except UserError:
+            return False
 
     def result_json(self) -> dict[str, Any]:
         """Return what is in `result.json`, as it was stored."""

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -45,6 +46,7 @@ class Task:
         levels: The levels' names.
         expected: The indices of the expected levels.
         shape: The shape of one input of a model.
+        generator: What made the stimuli from known factors, if anything did. Runs then score the code too.
 
     Raises:
         UserError: If the source doesn't suit the manipulation, a level is unknown, or the manipulation gives
@@ -56,6 +58,8 @@ class Task:
         >>> task.levels, task.expected, task.shape
         (('0', '45', '90'), (0, 2), (28, 28, 1))
     """
+
+    generator: Any = None
 
     def __init__(
         self,
@@ -187,7 +191,10 @@ class Task:
         """Return what a run's `config.json` says of the data, with a fingerprint of it as it is now."""
         source = dataclasses.replace(self.source)  # which forgets the fingerprint, in case an array was written to
         reading = source.reading.as_json()
-        return {"name": source.name, "fingerprint": source.fingerprint, "reading": reading, "version": source.version}
+        facts = {"name": source.name, "fingerprint": source.fingerprint, "reading": reading, "version": source.version}
+        if source.test.names is not None:  # stimuli.csv holds them
+            facts["names"] = hashlib.sha256(ascii(source.test.names.tolist()).encode()).hexdigest()[:16]
+        return facts
 
     def definition(self) -> dict[str, Any]:
         """Return all that makes the task what it is, but for its data."""

@@ -4,10 +4,12 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import ROOT, images, python
+from helpers import ROOT, images, python, request
+from PIL import Image
 
 import prl_keras as prl
 from prl_keras.core import files
+from prl_keras.storage.listed_runs import gather
 from prl_keras.stored import redraw
 
 SMALL = {"model": "LinearAutoencoder", "epochs": 2, "batch_size": 10, "k": 4}
@@ -57,6 +59,35 @@ def test_repeating_the_command_mends_a_run(name, damage, is_trained_again, finis
     assert not is_trained_again or (folder / "replaced-1" / "winners.npz").exists()
     mended = contents(folder)
     assert prl.run(settings, out=folder) == result and contents(folder) == mended
+
+
+def test_a_changed_number_is_never_reported_and_a_users_own_file_is_none_of_the_runs(finished, tmp_path):
+    settings, whole, _ = finished
+    folder = shutil.copytree(whole, tmp_path / "runs" / "a")
+    np.savez(folder / "mine.npz", [1])
+    (folder / "report.html").unlink()
+    result = prl.run(settings, out=folder)
+    assert "mine.npz" not in files.read_json(folder / "checksums.json")
+    files.write_json(folder / "result.json", result | {"bias": 0.123})
+    assert gather([{"labels": {}, "seed": 0, "run": "a"}], tmp_path)[0].status == "pending"
+    with pytest.raises(prl.UserError, match="not as it was written"):
+        redraw(folder)
+
+
+def test_renamed_files_make_another_run_and_an_infinite_argument_does_not(tmp_path):
+    (tmp_path / "data").mkdir()
+    for index, picture in enumerate(images(10)):
+        Image.fromarray((255 * picture[..., 0]).astype("u1")).save(tmp_path / "data" / f"a{index}.png")
+
+    def planned():
+        asked = request("symmetry", {"data": tmp_path / "data", "priority": {"name": "Loss", "cap": np.inf}})
+        return asked.plan(asked.load_task().data_facts()).identity
+
+    files.write_json(tmp_path / "config.json", planned().config())
+    assert planned().differences(files.read_json(tmp_path / "config.json")) == []
+    for path in list((tmp_path / "data").iterdir()):
+        path.rename(path.with_name(f"b{path.name}"))
+    assert "other file names" in planned().differences(files.read_json(tmp_path / "config.json"))[0]
 
 
 def test_a_study_redoes_a_run_whose_report_is_there_but_not_its_result(finished, tmp_path, in_this_process):
@@ -130,7 +161,7 @@ import os, sys, prl_keras as prl
 os.chdir(sys.argv[1]); sys.path.insert(0, sys.argv[1])
 import lab
 
-lab.SIGN = -1
+lab.SIGN, lab.OPTIONS.gain = -1, 1
 settings = dict(priority=lab.priority, model="LinearAutoencoder", n_train=20, n_test=10)
 study = lambda: prl.Study("symmetry", seeds=[0], methods=["untrained"], **settings).run("study", progress=False)
 table = study()
@@ -142,8 +173,9 @@ except prl.UserError as error:
     print(error)
 """
     (tmp_path / "lab.py").write_text(
-        "import keras\nSIGN = 1\n@keras.saving.register_keras_serializable()\n"
-        "def priority(record): return SIGN * record.error"
+        "import keras, types\nSIGN, OPTIONS = 1, types.SimpleNamespace(gain=-1)\n"
+        "@keras.saving.register_keras_serializable()\n"
+        "def priority(record): return SIGN * OPTIONS.gain * record.error"
     )
     printed = python(script, tmp_path)
     assert printed.startswith("True True") and "another version of the Python object in priority" in printed
