@@ -63,6 +63,9 @@ class Study:
         varied = {*self.grid, *(key for changes in self.conditions.values() for key in changes)}
         if varied & {"seed", self.learner.schema.method_setting}:
             raise UserError("Vary seed and method with the study's seeds = [...] and methods = [...].")
+        for key in {key for changes in self.conditions.values() for key in flattened(changes)}:
+            for axis in (axis for axis in self.grid if f"{key}.".startswith(f"{axis}.")):
+                raise UserError(f"A condition sets {key}, which the grid's {axis} would replace. Keep one of the two.")
         count = math.prod(map(len, [self.seeds, self.methods, self.conditions or [None], *self.grid.values()]))
         if count > MAX_RUNS:
             raise UserError(f"The study has {count:,} runs, and the limit is {MAX_RUNS:,}. Split it.")

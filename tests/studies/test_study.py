@@ -35,6 +35,7 @@ def test_a_grid_shares_its_controls():
         ({"metods": ["prl"]}, "Did you mean 'methods'"),
         ({"grid": {"epsilom": [0]}}, "Did you mean 'epsilon'"),
         ({"grid": {"k": range(1, 200), "latent": range(1, 200)}}, "limit is 10,000"),
+        ({"grid": {"priority": ["Loss"]}, "conditions": {"a": {"priority.energy": "sobel"}}}, "would replace"),
         ({"grid": {"k": [10, 300]}}, "With k = 300"),
     ],
 )
