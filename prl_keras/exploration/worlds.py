@@ -142,6 +142,7 @@ class MixedTask(Task):
     def __init__(self, factors: int = 3, samples: int = 20_000, seed: int = 0) -> None:
         check_number("samples", samples, 10, 2_000_000, whole=True)
         self.world = world = FactorWorld(MLPGenerator(factors, seed))
+        self.generator = world.generator
         rng = Stream.MIXED_SAMPLES.generator(seed)
         train, test = (
             join_splits([Split.whole(world.sample(arm, count // 2, rng)) for arm in (0, 1)])

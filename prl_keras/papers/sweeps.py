@@ -59,7 +59,7 @@ def draw_sweeps(table: pd.DataFrame, pictures: Pictures) -> Figure:
                 style = {"linestyle": "--", "marker": None} if constant else {}
                 plots.seed_lines(ax, part, "place", column, method, **style)
             ax.set_xticks(range(len(values)), ticks)
-            ax.set_xlabel(_AXES[name])
+            ax.set_xlabel(_AXES.get(name, name))
             plots.from_zero(ax, label)
         plots.chance_line(row[2], rows["chance"].iloc[0])
     figure.legend(*axes[0, 2].get_legend_handles_labels(), loc="outside upper center", ncols=4)

@@ -11,8 +11,8 @@ from prl_keras.storage.listed_runs import OVERALL
 from prl_keras.storage.results import Preferences
 from prl_keras.storage.study_tables import SettingTables
 
-#: What the words and the figures of a study call its measures. Any other goes by its own name.
-MEASURE_NAMES = {
+#: The measures in a study's table of means, beside a learner's `other` numbers, and what the page calls them.
+MAIN_MEASURES = {
     "bias": "bias",
     "priority_bias": "bias by priority",
     "agreement": "agreement with people",
@@ -75,7 +75,7 @@ def _direction(row: Any) -> str | None:
 
 def _first_measure(against: pd.DataFrame, treatment: str, control: str) -> str:
     (measure, _), row = next(against.iterrows())
-    name, learner = MEASURE_NAMES.get(measure, measure), _called(treatment)
+    name, learner = MAIN_MEASURES.get(measure, measure), _called(treatment)
     lead = "In this one seed" if row["seeds"] < 2 else f"Over {row['seeds']} seeds"
     words = (
         f"{lead}, {learner} ends with {name} {row[treatment]:.2f}, against {row['control_mean']:.2f} for its "

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from prl_keras.report import plots
 from prl_keras.report.frame import Section, seed_names, settings_section, write_page
 from prl_keras.report.run_page import scale_of
-from prl_keras.report.study_findings import MEASURE_NAMES, finding
+from prl_keras.report.study_findings import MAIN_MEASURES, finding
 from prl_keras.report.style import caption, method_name, panels, styled
 from prl_keras.report.task_sections import audit_sections, example_section
 from prl_keras.storage.folders import REPORT
@@ -174,7 +174,7 @@ def _over_time(setting: SettingTables, scale: str) -> dict[str, Figure]:
 
 def _means(setting: SettingTables) -> pd.DataFrame:
     """A row for each method, and a column for each of the main measures."""
-    names = {**MEASURE_NAMES, **{name: name for name in setting.runs[0].result.other}}
+    names = {**MAIN_MEASURES, **{name: name for name in setting.runs[0].result.other}}
     shown = setting.means[(setting.means["level"] == OVERALL) & setting.means["measure"].isin(names)]
     rows: dict[str, dict[str, str]] = {}
     for row in shown.itertuples():

@@ -12,7 +12,7 @@ from prl_keras.analysis.measurement import Observer
 from prl_keras.analysis.preferences import Preference, observe_preference
 from prl_keras.analysis.probing import observe_probes
 from prl_keras.core.streams import Stream
-from prl_keras.exploration import Generator, MixedTask
+from prl_keras.exploration import Generator
 from prl_keras.models.reader import Reader
 from prl_keras.storage.results import AuditResult, CodeScores, Outcome, Preferences, Result, StimulusErrors
 from prl_keras.tasks.task import Task
@@ -41,8 +41,8 @@ def measure_on_task(model: Any, task: Task, method: str, steps: int, seed: int) 
         probes = {"probe_accuracy": scores.paper, "probe_accuracy_converged": scores.converged}
     result = Result(method, task.source.name, steps, _preferences(tested, task, probes))
     outcome = Outcome(result, {"examples": _examples(observer, task)}, _stimulus_errors(tested, task))
-    if isinstance(task, MixedTask) and observer.has_code:
-        code_scores, arrays = CodeTest(observer.reader, task.world.generator, seed).scores()
+    if task.generator is not None and observer.has_code:
+        code_scores, arrays = CodeTest(observer.reader, task.generator, seed).scores()
         return outcome.extended({"code": arrays}, code=code_scores)
     return outcome
 

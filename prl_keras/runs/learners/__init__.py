@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from prl_keras.core.errors import UserError, check_choice
+from prl_keras.core.origin import is_shipped
 from prl_keras.runs.learner import Learner, Method
 from prl_keras.runs.learners.bandit import BanditLearner
 from prl_keras.runs.learners.passive import PassiveLearner
@@ -21,7 +22,7 @@ def register_learner(learner: type[Learner]) -> type[Learner]:
     Raises:
         UserError: If a shipped learner has its name.
     """
-    if learner.name in (PassiveLearner.name, BanditLearner.name):
+    if is_shipped(LEARNERS.get(learner.name)):
         raise UserError(f"A shipped learner has the name {learner.name!r}. Choose another.")
     LEARNERS[learner.name] = learner
     return learner
