@@ -70,7 +70,7 @@ def test_a_loss_that_is_not_finite_stops_the_run(tmp_path):
         ({"options.drow": "signed"}, "Did you mean 'draw'"),
         ({"expected": 2}, "expected has no effect"),
         ({"selector": "Softmax"}, "set the default selector"),
-        ({"loss": "msee"}, "a loss that Keras knows.*msee"),
+        ({"loss": "msee"}, "no such loss"),
         ({"experiment": None, "manipulation": {"name": "Symmetry", "axes": 3}}, "wrong type"),
         ({"data": "nowhere"}, "no such folder"),
         ({"source.size": 32}, "size"),
