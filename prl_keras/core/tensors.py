@@ -1,8 +1,40 @@
-"""Per-sample reductions, and scores on a common scale."""
+"""Per-sample reductions, scores on a common scale, and operations that XLA needs help with."""
 
 import math
 
+import numpy as np
 import tensorflow as tf
+from scipy import sparse
+
+from prl_keras.core import internals
+
+
+def materialize(x: tf.Tensor) -> tf.Tensor:
+    """Return `x`. XLA must store it, where it would work it out again inside each of its readers."""
+    return internals.optimization_barrier(x) if internals.is_tracing_for_xla() else x
+
+
+def sparse_product(matrix: np.ndarray | sparse.sparray, x: tf.Tensor) -> tf.Tensor:
+    """Return `matrix` times `x` along the first axis of `x`, for a constant matrix with few entries in a row.
+
+    It is a weighted sum of gathers, which XLA fuses into one loop. That is fast if the other axes are long.
+
+    Example:
+        >>> sparse_product(np.array([[1, 0, -1], [0, 2, 0]]), tf.constant([[1.0], [2.0], [4.0]])).numpy().tolist()
+        [[-3.0], [4.0]]
+    """
+    matrix = sparse.csr_array(matrix, dtype=np.float32, copy=True)
+    matrix.eliminate_zeros()
+    counts = np.diff(matrix.indptr)
+    # A row with fewer entries than the longest is filled up with zeros.
+    is_entry = np.arange(max(1, counts.max())) < counts[:, None]
+    columns, factors = np.zeros(is_entry.shape, np.int32), np.zeros(is_entry.shape, np.float32)
+    columns[is_entry], factors[is_entry] = matrix.indices, matrix.data
+    if np.array_equal(factors, np.ones((x.shape[0], 1))) and np.array_equal(columns[:, 0], np.arange(x.shape[0])):
+        return x
+    shape = (-1,) + (1,) * (len(x.shape) - 1)
+    entries = zip(columns.T, factors.T, strict=True)
+    return tf.add_n([tf.gather(x, rows) * factor.reshape(shape) for rows, factor in entries])
 
 
 def flat(x: tf.Tensor) -> tf.Tensor:

@@ -12,7 +12,7 @@ from prl_keras.core.component import register
 from prl_keras.core.errors import UserError, check_choice, check_number
 from prl_keras.core.tensors import flat, sample_sum
 from prl_keras.models import cpu_kernels
-from prl_keras.models.cpu_kernels import Size
+from prl_keras.models.product_groups import Size, product_groups
 from prl_keras.models.record import Record
 from prl_keras.models.representation import Initializers, Representation, built
 
@@ -22,11 +22,13 @@ __all__ = ["ConvAutoencoder"]
 class _Stage(keras.layers.Layer):
     """A 3×3 convolution of stride 2 or its transpose, padded as in PyTorch; then batch norm and ReLU."""
 
-    def __init__(self, convolution: keras.Layer, pad: Size, size: Size, normalized: bool = True, **kwargs: Any) -> None:
+    def __init__(
+        self, convolution: keras.Layer, pad: Size, input_size: Size, size: Size, normalized: bool = True, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.convolution = convolution
         self.transposed = isinstance(convolution, keras.layers.Conv2DTranspose)
-        self.pad, self.size = tf.TensorShape(pad), tf.TensorShape(size)
+        self.pad, self.input_size, self.size = map(tf.TensorShape, (pad, input_size, size))
         self.norm = None
         if normalized:
             on_several_devices = tf.distribute.get_strategy().num_replicas_in_sync > 1
@@ -48,9 +50,11 @@ class _Stage(keras.layers.Layer):
         return x if self.norm is None else tf.nn.relu(self.norm(x, training=training))
 
     @override
-    def tuned(self, x: tf.Tensor, training: bool) -> tf.Tensor:  # (C, H, W, N)
+    def tuned(self, x: tf.Tensor, training: bool) -> tf.Tensor:  # (H·W, C, N)
         apply = cpu_kernels.convolve_transposed if self.transposed else cpu_kernels.convolve
-        x = apply(x, self.convolution.kernel, tuple(self.pad), tuple(self.size))
+        large, small = (self.size, self.input_size) if self.transposed else (self.input_size, self.size)
+        kernel = self.convolution.kernel
+        x = apply(x, kernel, product_groups(tuple(self.pad), tuple(small), tuple(large), kernel.shape[2]))
         if self.norm is None:
             return x + cpu_kernels.by_channel(self.convolution.bias)
         return cpu_kernels.normalize_relu(x, self.convolution.bias, self.norm, training)
@@ -120,7 +124,7 @@ class ConvAutoencoder(Representation):
         def stage(kind: type, depth: int, source: int, target: int, name: str) -> _Stage:
             layer = kind(channels[target], 3, 2, **start.pytorch(9 * channels[depth]), **policy)
             layer = built(layer, None, None, channels[source])  # type: ignore[arg-type]
-            return _Stage(layer, pads[depth], sizes[target], normalized=target > 0, name=name, **policy)
+            return _Stage(layer, pads[depth], sizes[source], sizes[target], normalized=target > 0, name=name, **policy)
 
         def dense(inputs: int, units: int, name: str) -> keras.Layer:
             return built(keras.layers.Dense(units, name=name, **start.pytorch(inputs), **policy), inputs)
@@ -136,12 +140,16 @@ class ConvAutoencoder(Representation):
     def _tuned(self) -> bool:
         return self.kernels == "tuned" or (self.kernels == "auto" and cpu_kernels.suits(self))
 
-    def _swap(self, x: tf.Tensor) -> tf.Tensor:
-        """Between Keras's layout and that of the kernels in use."""
-        return cpu_kernels.swap_batch(x) if self._tuned() else x
+    def _as_maps(self, images: tf.Tensor) -> tf.Tensor:
+        """From Keras's layout to that of the kernels in use."""
+        return cpu_kernels.batch_last(images) if self._tuned() else images
+
+    def _as_images(self, maps: tf.Tensor, shape: tf.TensorShape) -> tf.Tensor:
+        """From the layout of the kernels in use to Keras's, in which each image has this `shape`."""
+        return cpu_kernels.batch_first(maps, shape) if self._tuned() else maps
 
     def _sums(self, maps: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(maps, (0, 1, 2)) if self._tuned() else sample_sum(maps)
+        return tf.reduce_sum(maps, (0, 1)) if self._tuned() else sample_sum(maps)
 
     def _through(self, stages: list[_Stage], x: tf.Tensor, training: bool) -> tuple[tf.Tensor, tf.Tensor]:
         """The stages' output, and each sample's summed hidden activity."""
@@ -154,31 +162,31 @@ class ConvAutoencoder(Representation):
 
     def _encode(self, maps: tf.Tensor, training: bool) -> tuple[tf.Tensor, tf.Tensor]:
         maps, activity = self._through(self.down, maps, training)
-        hidden = tf.nn.relu(self.to_hidden(flat(self._swap(maps))))
+        hidden = tf.nn.relu(self.to_hidden(flat(self._as_images(maps, self.bottom))))
         return self.to_code(hidden), activity + sample_sum(hidden)
 
     def _decode(self, code: tf.Tensor, training: bool) -> tuple[tf.Tensor, tf.Tensor]:
         hidden = tf.nn.relu(self.from_code(code))
         maps = tf.nn.relu(self.to_maps(hidden))
-        y, activity = self._through(self.up, self._swap(tf.reshape(maps, (-1, *self.bottom))), training)
+        y, activity = self._through(self.up, self._as_maps(tf.reshape(maps, (-1, *self.bottom))), training)
         y = tf.cast(y, tf.float32)
         return tf.sigmoid(y) if self.sigmoid else y, activity + sample_sum(hidden) + sample_sum(maps)
 
     @override
     def encode(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
-        return self._encode(self._swap(self.checked(x)), training)[0]
+        return self._encode(self._as_maps(self.checked(x)), training)[0]
 
     def decode(self, code: tf.Tensor, training: bool = False) -> tf.Tensor:
         """Return the stimuli that a batch of `code` stands for. `training` is as in Keras."""
-        return self._swap(self._decode(code, training)[0])
+        return self._as_images(self._decode(code, training)[0], self.stimulus_shape)
 
     @override
     def record(self, x: tf.Tensor, seeds: tf.Tensor, step: tf.Tensor, training: bool) -> Record:
         # The error is taken in the kernels' layout, so a step needn't bring the reconstruction back.
-        maps = self._swap(self.checked(x))
+        maps = self._as_maps(self.checked(x))
         code, encoding = self._encode(maps, training)
         y, decoding = self._decode(code, training)
         error = self._sums(tf.square(y - maps)) / self.stimulus_shape.num_elements()
         penalty = self.sparsity * (encoding + decoding) / self.hidden_units
-        y, code = self._swap(y), tf.cast(code, tf.float32)
+        y, code = self._as_images(y, self.stimulus_shape), tf.cast(code, tf.float32)
         return Record(code=code, reconstruction=y, output=y, error=error, penalty=penalty, loss=error + penalty)

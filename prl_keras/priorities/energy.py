@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from prl_keras.core.component import register
 from prl_keras.core.errors import check_choice
-from prl_keras.core.tensors import sample_sum
+from prl_keras.core.tensors import materialize, sample_sum
 
 __all__ = ["gaussian_energy", "laplacian_energy", "sobel_energy", "spectrogram_energy"]
 
@@ -23,13 +23,14 @@ def _filtered(x: tf.Tensor, kernel: np.ndarray) -> tf.Tensor:
     height, width, channels = tf.shape(x)[1], tf.shape(x)[2], tf.shape(x)[3]
     rows = tf.reshape(x, (-1, height, width * channels))
     rows = tf.pad(rows, ((0, 0), (1, 1), (channels, channels)))
-    return tf.add_n(
+    filtered = tf.add_n(
         [
             float(weight) * rows[:, i : i + height, j * channels : (j + width) * channels]
             for (i, j), weight in np.ndenumerate(kernel)
             if weight
         ]
     )
+    return materialize(filtered)  # or else the sum that follows would have each slice stored
 
 
 @register

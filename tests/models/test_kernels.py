@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import prl_keras as prl
 from prl_keras.models import cpu_kernels
+from prl_keras.models.product_groups import product_groups
 
 
 def network(shape, kernels, seed=0):
@@ -35,6 +36,32 @@ def test_tuned_equals_stock_in_values_gradients_and_statistics(height, width, ch
     ours, theirs = ([*step(model, x, training), *model.get_weights()] for model in (tuned, stock))
     for a, b in zip(ours, theirs, strict=True):
         np.testing.assert_allclose(a, b, atol=2e-5 + 1e-3 * np.abs(b).max())
+
+
+@pytest.mark.parametrize(
+    ("pad", "large", "channels"),
+    [((1, 1), (14, 14), 8), ((0, 0), (7, 7), 8), ((0, 1), (12, 1), 8), ((1, 0), (9, 10), 2), ((1, 1), (36, 33), 8)],
+)
+def test_each_form_of_the_convolution_and_its_transpose_equal_tensorflows(pad, large, channels):
+    small = tuple((n + 2 * p - 3) // 2 + 1 for n, p in zip(large, pad, strict=True))
+    groups, rng = product_groups(pad, small, large, channels), np.random.default_rng(0)
+    shapes = [(3, *large, channels), (3, *small, 4), (3, 3, channels, 4)]
+    x, y, kernel = (tf.constant(rng.normal(size=shape), tf.float32) for shape in shapes)
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch([x, y, kernel])
+        plain = tf.nn.conv2d(x, kernel, 2, [(0, 0), *((p, p) for p in pad), (0, 0)])
+        down = cpu_kernels.batch_first(cpu_kernels.convolve(cpu_kernels.batch_last(x), kernel, groups), y.shape[1:])
+        up = cpu_kernels.convolve_transposed(cpu_kernels.batch_last(y), kernel, groups)
+        up = cpu_kernels.batch_first(up, x.shape[1:])
+    to_x, to_kernel = tape.gradient(plain, [x, kernel], y)
+    ours = [down, *tape.gradient(down, [x, kernel], y), up, *tape.gradient(up, [y, kernel], x)]
+    for a, b in zip(ours, [plain, to_x, to_kernel, to_x, plain, to_kernel], strict=True):
+        np.testing.assert_allclose(a, b, atol=1e-5 * np.abs(b).max())
+
+
+def test_three_by_three_outputs_take_49_multiplications_in_place_of_81():
+    counts = [sum(len(group.taps) for group in product_groups((0, 0), (3, 3), (7, 7), n)) for n in (32, 1)]
+    assert counts == [49, 81]
 
 
 def test_auto_is_tuned_under_xla_on_a_cpu_and_stock_on_a_gpu(monkeypatch):

@@ -13,7 +13,7 @@ from typing_extensions import override
 from prl_keras.core import randomness
 from prl_keras.core.component import Component, register
 from prl_keras.core.errors import UserError, check_number
-from prl_keras.core.tensors import per_sample
+from prl_keras.core.tensors import materialize, per_sample
 
 __all__ = ["Crossed", "Function", "Manipulation"]
 
@@ -93,7 +93,8 @@ class Manipulation(Component):
             stimuli = stimuli[..., None]
         if self.domain and len(stimuli.shape) != {"image": 4, "sound": 3}[self.domain]:
             raise UserError(f"{type(self).__name__} takes a batch of {self.domain}s. Received: shape {stimuli.shape}.")
-        return self.call(stimuli, tf.broadcast_to(tf.cast(level, tf.int32), (count,)), seeds)
+        changed = self.call(stimuli, tf.broadcast_to(tf.cast(level, tf.int32), (count,)), seeds)
+        return materialize(changed)  # a step reads it several times
 
     def call(self, stimuli: tf.Tensor, level: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
         """Return the changed stimuli, of one shape at all levels.
