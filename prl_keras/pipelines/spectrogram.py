@@ -1,6 +1,7 @@
 """From waves to the log-mel images that a model gets."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import tensorflow as tf
@@ -63,6 +64,16 @@ class Spectrogram:
 
     def __call__(self, waves: tf.Tensor, original: tf.Tensor, rate: int) -> tf.Tensor:
         """(N, samples, ears) -> (N, bands, frames, ears). The peak is that of `original`'s loudest ear."""
+        return self.image(waves, original, rate, lambda ears: self.power(ears, rate))
+
+    def image(
+        self, waves: tf.Tensor, original: tf.Tensor, rate: int, power: Callable[[tf.Tensor], tf.Tensor]
+    ) -> tf.Tensor:
+        """Return what a call returns, with another way to work out the same `power` of (N, ears, samples).
+
+        Raises:
+            UserError: If the sounds are too long.
+        """
         frames = 1 + waves.shape[1] // self.hop
         if frames > 512:
             longest = math.floor(511 * self.hop / rate * 100) / 100
@@ -71,7 +82,7 @@ class Spectrogram:
                 f"sounds: the source's setting seconds={longest:g} cuts files to the most that fits."
             )
         ears = original[:, None] if len(original.shape) == 2 else tf.transpose(original, (0, 2, 1))
-        peak = tf.reduce_max(self.power(ears, rate), (1, 2, 3), keepdims=True)
-        relative = tf.math.divide_no_nan(self.power(tf.transpose(waves, (0, 2, 1)), rate), peak)
+        peak = tf.reduce_max(power(ears), (1, 2, 3), keepdims=True)
+        relative = tf.math.divide_no_nan(power(tf.transpose(waves, (0, 2, 1))), peak)
         decibels = 10 / math.log(10) * tf.math.log(tf.maximum(relative, 1e-30))
         return tf.transpose(tf.clip_by_value(1 + decibels / self.range_db, 0, 1), (0, 3, 2, 1))

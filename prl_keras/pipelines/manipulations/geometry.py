@@ -10,10 +10,12 @@ from typing_extensions import override
 
 from prl_keras.core.component import register
 from prl_keras.core.errors import UserError, check_choice, check_number
-from prl_keras.core.tensors import per_sample
+from prl_keras.core.tensors import flat, materialize, per_sample
 from prl_keras.pipelines.manipulations.base import Manipulation, checked_levels
 
 __all__ = ["Disparity", "Rotate", "Shift", "Symmetry"]
+
+_BUNDLE = 8  # images that are turned together, as many as a vector register holds
 
 
 def _shift_matrix(size: int, margin: int, shift: float) -> np.ndarray:
@@ -38,6 +40,20 @@ def _shifted_copies(x: tf.Tensor, margin: int, shifts: Sequence[Sequence[float]]
     moved = tf.matmul(tf.reshape(planes, (-1, channels * height, width)), tf.gather(table, choice))
     moved = tf.reshape(moved, (-1, channels, height, width, len(shifts[0])))
     return tf.reshape(tf.transpose(moved, (0, 2, 3, 4, 1)), (-1, height, width, len(shifts[0]) * channels))
+
+
+def _bundles(level: tf.Tensor, levels: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """Samples in bundles of one level: their rows (bundles, _BUNDLE), and each sample's place among those, (N,).
+
+    The number of bundles depends only on the batch's size. Spare places hold row 0.
+    """
+    count = tf.shape(level)[0]
+    is_at = tf.one_hot(level, levels, dtype=tf.int32)
+    first_bundle = tf.cumsum((tf.reduce_sum(is_at, 0) + _BUNDLE - 1) // _BUNDLE, exclusive=True)
+    places = tf.reduce_sum(is_at * (_BUNDLE * first_bundle + tf.cumsum(is_at, exclusive=True)), 1)
+    bundles = tf.minimum(count, (count + levels * (_BUNDLE - 1)) // _BUNDLE)
+    rows = tf.scatter_nd(places[:, None], tf.range(count), [bundles * _BUNDLE])
+    return tf.reshape(rows, (-1, _BUNDLE)), places
 
 
 def _share_beyond(stimuli: np.ndarray, pixels: float) -> np.ndarray:
@@ -210,17 +226,26 @@ class Rotate(Manipulation):
     @override
     def call(self, stimuli: tf.Tensor, level: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
         _, height, width, channels = stimuli.shape
+        # Images of one angle become further channels of one image, so that each place is looked up once for all.
+        rows, places = _bundles(level, len(self.levels))
+        bundled = tf.transpose(tf.gather(flat(stimuli), rows), (0, 2, 1))
+        bundled = materialize(tf.reshape(bundled, (-1, height * width, channels * _BUNDLE)))
+        turned = materialize(self._turned(bundled, tf.gather(level, rows[:, 0]), height, width))
+        images = tf.transpose(tf.reshape(turned, (-1, height * width * channels, _BUNDLE)), (0, 2, 1))
+        return tf.gather(tf.reshape(images, (-1, height, width, channels)), places)
+
+    def _turned(self, pixels: tf.Tensor, level: tf.Tensor, height: int, width: int) -> tf.Tensor:
+        """Images, (N, H·W, C), each at its `level`."""
         down, across = (
             [[tf.gather(tap, level) for tap in table] for table in self._taps(origins, size)]
             for origins, size in zip(self._origins(height, width), (height, width), strict=True)
         )
-        pixels = tf.reshape(stimuli, (-1, height * width, channels))
         terms = [
             tf.gather(pixels, row * width + column, batch_dims=1) * (row_weight * column_weight)[..., None]
             for row, row_weight in zip(*down, strict=True)
             for column, column_weight in zip(*across, strict=True)
         ]
-        return tf.reshape(tf.add_n(terms) * self._window(height, width)[:, None], (-1, height, width, channels))
+        return tf.add_n(terms) * self._window(height, width)[:, None]
 
     @override
     def cut_off(self, stimuli: np.ndarray, level: int) -> np.ndarray:
