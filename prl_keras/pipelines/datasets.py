@@ -13,6 +13,24 @@ from prl_keras.pipelines.sources import Split
 Draws = dict[str, np.ndarray]
 
 
+def with_stimuli(presenter: Presenter, split: Split, draws: Draws, rendered: bool) -> Draws:
+    """Return a batch with its stimuli and any labels, in place of its rows.
+
+    Args:
+        presenter: Renders the stimuli.
+        split: Holds them.
+        draws: Those of the batch.
+        rendered: Whether to give a model's inputs, as `stimuli`; or else the source's own, as `originals`.
+    """
+    batch = dict(draws)
+    rows = batch.pop("row")
+    if split.labels is not None:
+        batch["label"] = split.labels[rows].astype(np.int32)
+    if rendered:
+        return {**batch, "stimuli": presenter.present(split, rows, batch["level"], batch["seed"])}
+    return {**batch, "originals": split.take(rows)}
+
+
 def as_dataset(
     presenter: Presenter,
     split: Split,
@@ -35,14 +53,7 @@ def as_dataset(
     renders_in_python = not in_step and (presenter.cache(split) or not presenter.design.compiles)
 
     def batches() -> Iterator[Draws]:
-        for batch in draws():
-            rows = batch.pop("row")
-            if split.labels is not None:
-                batch["label"] = split.labels[rows].astype(np.int32)
-            if renders_in_python:
-                yield {**batch, "stimuli": presenter.present(split, rows, batch["level"], batch["seed"])}
-            else:
-                yield {**batch, "originals": split.take(rows)}
+        return (with_stimuli(presenter, split, batch, renders_in_python) for batch in draws())
 
     def rendered(batch: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         stimuli = presenter.compiled_render(batch.pop("originals"), batch["level"], batch["seed"])

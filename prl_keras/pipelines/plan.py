@@ -13,7 +13,7 @@ import tensorflow as tf
 from prl_keras.core import internals
 from prl_keras.core.errors import UserError, check_number
 from prl_keras.core.streams import epoch_generator, yoke_generator
-from prl_keras.pipelines.datasets import as_dataset
+from prl_keras.pipelines.datasets import as_dataset, with_stimuli
 from prl_keras.pipelines.presenter import Presenter
 from prl_keras.pipelines.schedule import Schedule
 
@@ -92,7 +92,7 @@ class Plan:
         return {name: values.astype(np.int32) for name, values in draws.items()}
 
     def batches(self) -> Iterator[dict[str, np.ndarray]]:
-        """Yield the draws of each step of the current epoch, with a `weight` if the plan is yoked.
+        """Return the draws of each step of the current epoch, with a `weight` if the plan is yoked.
 
         Raises:
             UserError: If the levels change over training, and no `fit` says which epoch it is.
@@ -103,6 +103,15 @@ class Plan:
                 "This task's levels change over training, and only Prioritized.fit can tell its Dataset the "
                 "epoch. Use that, with prl.selectors.Full() for ordinary training."
             )
+        return self._draws_by_step(epoch, total)
+
+    def batches_for_step(self, epoch: int, total_epochs: int) -> Iterator[dict[str, np.ndarray]]:
+        """Return the batches of one `epoch` of `total_epochs` as arrays. The step renders them, if it can."""
+        presenter, split = self.presenter, self.presenter.source.train
+        rendered = not self.in_step and (presenter.cache(split) or not presenter.design.compiles)
+        return (with_stimuli(presenter, split, batch, rendered) for batch in self._draws_by_step(epoch, total_epochs))
+
+    def _draws_by_step(self, epoch: int, total: int) -> Iterator[dict[str, np.ndarray]]:
         draws = self.draws(epoch, total)
         for step in range(self.steps):
             part = slice(step * self.batch_size, (step + 1) * self.batch_size)

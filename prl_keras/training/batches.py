@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from prl_keras.core import internals
 from prl_keras.core.errors import UserError
 from prl_keras.pipelines.plan import Plan
 
@@ -51,7 +52,8 @@ def unpack(data: Any, plan: Plan | None = None) -> Batch:
         return Batch(columns.pop("stimuli"), y, sample_weight, columns)
     if plan is None:
         raise UserError("A Dataset made with in_step=True is for fit alone. Here use task.test().")
-    return Batch(plan.presenter.render(columns.pop("originals"), x["level"], x["seed"]), y, sample_weight, columns)
+    render = plan.presenter.render if internals.is_tracing_for_xla() else plan.presenter.compiled_render
+    return Batch(render(columns.pop("originals"), x["level"], x["seed"]), y, sample_weight, columns)
 
 
 def has_columns(x: Any) -> bool:

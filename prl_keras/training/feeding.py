@@ -87,6 +87,11 @@ class TrainingFeeder(Feeder):
         self._rehearsed_on: Any = None
         self._fitting = self._is_checked = False
         self._largest_single_batch = 0
+        self._fed: Iterator[Any] | None = None
+
+    def feed(self, batches: Iterator[Any]) -> None:
+        """Train on these `batches` in place of Keras's, until there are others or the fit ends."""
+        self._fed = batches
 
     def begin_fit(self) -> None:
         """Have the next batch checked. It gives the size of a full batch, unless the model's settings do."""
@@ -95,9 +100,11 @@ class TrainingFeeder(Feeder):
     def end_fit(self) -> None:
         """Have every batch checked, since each now comes from `train_on_batch`."""
         self._fitting = self._is_checked = False
+        self._fed = None
 
     def __call__(self, iterator: Any) -> Any:
         """Return the logs after training on the next batches of `iterator`."""
+        iterator = self._fed or iterator
         if self._is_checked and self._function is not None and self.model.winners is None:
             return self._function(iterator)
         try:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import keras
+import tensorflow as tf
 
 from prl_keras.core.errors import UserError
 from prl_keras.pipelines.plan import Plan
@@ -65,14 +66,35 @@ def start_on_task(model: PrioritizedStep, plan: Plan, total_epochs: int | None, 
             tally = Tally(plan)
     weights_may_vanish = plan.has_batch_without_winner or not plan.made(dataset)
     model.use_step_settings(StepSettings(plan, tally, plan.batch_size, weights_may_vanish))
-    arguments["x"] = batches.with_task_columns(dataset, plan)
-
     keeper, winners = EpochKeeper(plan, tally), model.winners
+    callbacks: list[Any] = [keeper]
+    if _is_quicker_without_tf_data(model, plan, dataset):
+        arguments["x"] = _placeholders(plan.steps)
+
+        def feed(epoch_of_fit: int, logs: Any) -> None:
+            model.train_function.feed(plan.batches_for_step(*keeper.current_epoch()))
+
+        callbacks.append(keras.callbacks.LambdaCallback(on_epoch_begin=feed))
+    else:
+        arguments["x"] = batches.with_task_columns(dataset, plan)
     if winners is None:
-        return [keeper]
+        return callbacks
 
     def start_epoch(epoch_of_fit: int, logs: Any) -> None:
         epoch, total = keeper.current_epoch()
         winners.start_epoch(epoch, plan.draws(epoch, total)["row"], plan.levels)
 
-    return [keeper, keras.callbacks.LambdaCallback(on_epoch_begin=start_epoch)]
+    return [*callbacks, keras.callbacks.LambdaCallback(on_epoch_begin=start_epoch)]
+
+
+def _is_quicker_without_tf_data(model: PrioritizedStep, plan: Plan, dataset: tf.data.Dataset) -> bool:
+    """On one CPU the step renders the stimuli itself, and there is nothing for a pipeline to do meanwhile."""
+    on_one_cpu = model.distribute_strategy.num_replicas_in_sync == 1 and not tf.config.get_visible_devices("GPU")
+    return on_one_cpu and plan.made(dataset) and plan.presenter.design.compiles
+
+
+def _placeholders(steps: int) -> tf.data.Dataset:
+    """Keras counts an epoch's steps by a Dataset, even if nothing is taken from it."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return tf.data.Dataset.from_tensor_slices(tf.zeros((steps, 1))).with_options(options)
