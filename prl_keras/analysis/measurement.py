@@ -1,5 +1,6 @@
 """Showing stimuli to a frozen model."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,14 +9,19 @@ import numpy as np
 import tensorflow as tf
 
 from prl_keras.core.errors import UserError
-from prl_keras.core.internals import allows_xla
-from prl_keras.models.compilation import CompiledFunction
+from prl_keras.models.compilation import CompiledFunction, suits_xla
 from prl_keras.models.reader import Reader
 from prl_keras.pipelines.sources.source import Split
 from prl_keras.priorities import as_priority
 from prl_keras.tasks.task import Task
 
 BATCH = 250
+_MAX_BATCH_VALUES = 2**25
+
+
+def most_at_once(task: Task) -> int:
+    """Return how many of a `task`'s stimuli may be measured together. Only very large ones make that a limit."""
+    return max(1, _MAX_BATCH_VALUES // math.prod(task.shape))
 
 
 class Observer:
@@ -33,7 +39,7 @@ class Observer:
         self.reader: Reader = getattr(model, "reader", None) or Reader(model)
         self.priority = getattr(model, "priority", None) if priority is None else as_priority(priority)
         self.measure, self.has_code = "error", False  # both are known after the first batch
-        jit = model.jit_compile if model.compiled else allows_xla(model)
+        jit = model.jit_compile if model.compiled else suits_xla(model)
         self._observe = CompiledFunction(self._fields, try_xla=bool(jit))
 
     def _fields(self, x: tf.Tensor, seeds: tf.Tensor, labels: tf.Tensor | None) -> dict[str, tf.Tensor]:
@@ -68,7 +74,8 @@ class Observer:
             UserError: If an error isn't finite.
         """
         # Whole sets of levels in each batch, for priorities that compare an input with its batch.
-        size = max(1, BATCH // len(task.levels)) * len(task.levels)
+        most = min(BATCH, most_at_once(task))
+        size = max(1, most // len(task.levels)) * len(task.levels)
         parts = []
         for start in range(0, len(rows), size):
             part = np.arange(start, start + size) % len(rows)  # one shape, so one compilation

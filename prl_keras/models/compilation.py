@@ -3,7 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+import keras
 import tensorflow as tf
+
+from prl_keras.core import internals
+from prl_keras.core.origin import is_shipped
+from prl_keras.models.representation import Representation
 
 #: What a function raises if XLA can't compile it. That happens before any of it runs, so it can be tried again.
 XLA_FAILURES = (
@@ -12,6 +17,24 @@ XLA_FAILURES = (
     tf.errors.InternalError,
     tf.errors.NotFoundError,
 )
+
+
+_CONVOLUTIONS = (
+    *(keras.layers.Conv1D, keras.layers.Conv2D, keras.layers.Conv3D),
+    *(keras.layers.Conv1DTranspose, keras.layers.Conv2DTranspose, keras.layers.Conv3DTranspose),
+    *(keras.layers.DepthwiseConv1D, keras.layers.DepthwiseConv2D),
+    *(keras.layers.SeparableConv1D, keras.layers.SeparableConv2D),
+)
+
+
+def suits_xla(model: keras.Model) -> bool:
+    """Return whether to try XLA for `model`. On a CPU, a user's convolutions are quicker without it."""
+    layers = internals.all_layers(model)
+    shipped = [layer for layer in layers if isinstance(layer, Representation) and is_shipped(type(layer))]
+    in_shipped = {id(inner) for layer in shipped for inner in internals.all_layers(layer)}
+    has_convolution = any(isinstance(layer, _CONVOLUTIONS) and id(layer) not in in_shipped for layer in layers)
+    is_slower = has_convolution and not tf.config.get_visible_devices("GPU")
+    return internals.allows_xla(model) and not is_slower
 
 
 class CompiledFunction:
@@ -43,7 +66,3 @@ class CompiledFunction:
             result = self._traced(*arguments)
         self._has_run = True
         return result
-
-    def for_arguments(self, *examples: Any) -> Callable[..., Any]:
-        """Return a function for arguments like `examples`, which is quicker to call once XLA is settled."""
-        return self._traced.get_concrete_function(*examples) if self._has_run else self

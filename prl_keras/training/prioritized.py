@@ -10,9 +10,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from prl_keras.core import internals
 from prl_keras.core.component import Configured, register
 from prl_keras.core.errors import UserError, check_number
+from prl_keras.models.compilation import suits_xla
 from prl_keras.models.losses import CompiledLoss
 from prl_keras.models.reader import Reader
 from prl_keras.pipelines.plan import find_plan
@@ -105,7 +105,7 @@ class Prioritized(Configured, PrioritizedStep):
         return self.model(batches.unpack(inputs).x if isinstance(inputs, dict) else inputs, training=training)
 
     def compile(self, optimizer: Any = "adam", loss: Any = None, *args: Any, **kwargs: Any) -> None:
-        """Configure training as in Keras, but `jit_compile="auto"` means XLA wherever it compiles, on a CPU too.
+        """Configure training as in Keras, but `jit_compile="auto"` means XLA wherever it is quicker, on a CPU too.
 
         Args:
             optimizer: As in Keras.
@@ -123,7 +123,7 @@ class Prioritized(Configured, PrioritizedStep):
                 raise UserError("On several devices, leave out steps_per_execution, jit_compile and winners_only.")
             given["jit_compile"] = False
         elif self.chooses_xla:
-            given["jit_compile"] = not given.get("run_eagerly") and internals.allows_xla(self)
+            given["jit_compile"] = not given.get("run_eagerly") and suits_xla(self)
         super().compile(**given)
         self.reader.loss = None if loss is None else CompiledLoss(loss, given.get("loss_weights"), self.output_names)
         self.reader.may_reconstruct = True
