@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
+from prl_keras.analysis.measurement import most_at_once
 from prl_keras.analysis.reading_audit import extent_by_level, reading_findings
 from prl_keras.pipelines.sources.source import Split
 from prl_keras.tasks.task import Task
@@ -75,7 +76,7 @@ def audit(task: Task, limit: int = 250) -> Audit:
     prints = []
     for level, name in enumerate(task.levels):
         available = design.rows_at(split, level)
-        chosen = available[split.subset(available).spread(limit)]
+        chosen = available[split.subset(available).spread(min(limit, most_at_once(task)))]
         each_variant = (task.presenter.test_seeds(chosen, variant) for variant in range(task.variants))
         shown = [task.present(split, chosen, level, seeds) for seeds in each_variant]
         cut = design.cut_off(split.take(chosen), level)

@@ -70,6 +70,7 @@ class Reader:
         self.loss: CompiledLoss | None = None
         self.may_reconstruct = True
         self.input_spec: Any = None
+        self.sample_bytes = 0  # of the tensors of a pass, once a step has been rehearsed
         self._with_code: keras.Model | None = None
 
     def __call__(self, x: Any, y: Any = None, sample_weight: Any = None, **options: Any) -> Record:

@@ -88,7 +88,16 @@ def rehearse(model: PrioritizedStep, data: Any, training: bool) -> None:
             with _state_put_back(model):
                 on_each_device(data)
         else:
-            tf.function(on_each_device, autograph=False).get_concrete_function(data)
+            traced = tf.function(on_each_device, autograph=False).get_concrete_function(data)
+            model.reader.sample_bytes = _sample_bytes(traced.graph, data)
+
+
+def _sample_bytes(graph: tf.Graph, data: Any) -> int:
+    """What the tensors of a traced pass take for each sample. They are those that start with the batch's size."""
+    sizes = [part.shape[0] for part in tf.nest.flatten(data) if isinstance(part, tf.Tensor) and part.shape.rank]
+    outputs = [output for operation in graph.get_operations() for output in operation.outputs]
+    shapes = [(output.shape, output.dtype) for output in outputs if output.shape.rank and output.dtype.is_floating]
+    return sum((shape[1:].num_elements() or 0) * dtype.size for shape, dtype in shapes if [shape[0]] == sizes[:1])
 
 
 def _build_eagerly(model: PrioritizedStep, data: Any, training: bool) -> None:
