@@ -1,7 +1,6 @@
 """A question put to a learner: these stimuli, shown at these levels; which will it prefer?"""
 
 import copy
-import dataclasses
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -189,9 +188,9 @@ class Task:
 
     def data_facts(self) -> dict[str, Any]:
         """Return what a run's `config.json` says of the data, with a fingerprint of it as it is now."""
-        source = dataclasses.replace(self.source)  # which forgets the fingerprint, in case an array was written to
-        reading = source.reading.as_json()
-        facts = {"name": source.name, "fingerprint": source.fingerprint, "reading": reading, "version": source.version}
+        source = self.source
+        facts: dict[str, Any] = {"name": source.name, "fingerprint": source.current_fingerprint()}
+        facts.update(reading=source.reading.as_json(), version=source.version)
         if source.test.names is not None:  # stimuli.csv holds them
             facts["names"] = hashlib.sha256(ascii(source.test.names.tolist()).encode()).hexdigest()[:16]
         return facts

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from prl_keras.core.errors import UserError, check_number
+from prl_keras.pipelines.sources.disk import DiskArray
 from prl_keras.pipelines.sources.picture_reading import PictureReading
 from prl_keras.pipelines.sources.reading import Reading, as_float
 from prl_keras.pipelines.sources.sound_reading import SoundReading
@@ -207,6 +208,13 @@ class Source:
                 digest.update(split.labels.astype("<i8").tobytes())
         return digest.hexdigest()[:32]
 
+    def current_fingerprint(self) -> str:
+        """Return the fingerprint as it is now. An array in memory or on disk may have been written to since."""
+        stores = (self.train.store, self.test.store)
+        if all(isinstance(store, DiskArray) or _is_frozen(store) for store in stores):
+            return self.fingerprint
+        return replace(self).fingerprint
+
     def limited(self, n_train: int | None, n_test: int | None) -> "Source":
         """Use fewer stimuli, always the same ones.
 
@@ -234,6 +242,13 @@ class Source:
         """
         train, validation = self.train.divide(share, seed=0)
         return replace(self, name=f"{self.name} (validation split)", train=train, test=validation)
+
+
+def _is_frozen(store: Any) -> bool:
+    """Whether an array is read-only down to the memory that it shows."""
+    if type(store) is not np.ndarray:
+        return isinstance(store, bytes)
+    return not store.flags.writeable and (store.base is None or _is_frozen(store.base))
 
 
 def _reading_of_arrays(shape: tuple[int, ...], rate: int | None) -> Reading:
