@@ -1,6 +1,7 @@
 import functools
 import http.server
 import os
+import pickle
 import signal
 import tempfile
 import threading
@@ -10,8 +11,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import prl_keras as prl
+from prl_keras.core import warm
 
 _scratch = tempfile.TemporaryDirectory()
+_kept = warm.Kept()
 os.environ.update(
     NO_GCE_CHECK="true",
     MPLBACKEND="agg",
@@ -71,19 +74,20 @@ def served(tmp_path):
 
 @pytest.fixture
 def in_this_process(monkeypatch):
-    """Do a study's or a search's jobs here, one at a time, since a fresh process takes seconds to start."""
-    from prl_keras.runs import executors
+    """Do a study's or a search's jobs here, as one warm worker would, since a fresh process takes seconds to start."""
+    from prl_keras.runs.workers.worker import Worker
 
     turn = threading.Lock()
+    _kept.shelves["task"].clear()  # tests give one name to different data
 
-    def do(job, progress, *_):
+    def do(worker, job, progress=lambda done: None):
         try:
-            with turn:
-                executors.cloudpickle.loads(job)(progress=progress)
+            with turn, warm.keeping(_kept):
+                pickle.loads(job)(progress=progress)
         except prl.UserError as error:
             return str(error)
 
-    monkeypatch.setattr(executors, "in_own_process", do)
+    monkeypatch.setattr(Worker, "do", do)
 
 
 @pytest.fixture

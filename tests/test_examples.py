@@ -6,6 +6,8 @@ import runpy
 import subprocess
 import sys
 import tomllib
+from dataclasses import replace
+from unittest import mock
 
 import pytest
 from helpers import ROOT, request
@@ -29,10 +31,11 @@ def one_run_of_each_study(miniature, monkeypatch):
     monkeypatch.setattr(learners, "LEARNERS", dict(learners.LEARNERS))  # examples register their own
     monkeypatch.setattr(learners.PassiveLearner, "methods", learners.PassiveLearner.methods)
     execute = cells.execute
-    monkeypatch.setattr(cells, "execute", lambda listed, *how: execute(listed[:1], *how))
+    monkeypatch.setattr(cells, "execute", lambda plan, *how: execute(replace(plan, cells=plan.cells[:1]), *how))
 
 
 @pytest.mark.parametrize("code", list(blocks("python")))
+@pytest.mark.slow
 def test_python_examples(code, one_run_of_each_study, tmp_path, capsys):
     exec(code, {"__name__": "__main__"})
     # A study notes a run's failure and goes on, so an example can end well with nothing done.
@@ -54,7 +57,7 @@ def check_settings_file(path, out):
         shared = {name: value for name, value in values.items() if name not in ("tuner", "trials")}
         assert prl.tuning.HyperModel(shared).space.dimensions
     else:
-        assert all(cell.run.identity.data["fingerprint"] for cell in cells.plan_cells(prl.Study(path).cells, out))
+        assert all(cell.run.identity.data["fingerprint"] for cell in cells.plan_cells(prl.Study(path).cells, out).cells)
 
 
 @pytest.mark.parametrize("text", list(blocks("toml")))
@@ -64,11 +67,13 @@ def test_toml_examples(text, miniature, tmp_path):
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("pipelines/*.toml")), ids=lambda path: path.name)
+@pytest.mark.slow
 def test_study_files(path, one_run_of_each_study):
     assert prl.Study(path, epochs=1, seeds=[0]).run("out", progress=False)["status"][0] == "finished"
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("tuning/*.toml")), ids=lambda path: path.name)
+@pytest.mark.slow
 def test_search_files(path, miniature):
     best = prl.tuning.search(path, out="out", tuner="random", trials=1, seeds=[0], epochs=1, progress=False)
     assert set(tomllib.loads(path.read_text()).get("space", {})) <= set(best["settings"])
@@ -82,6 +87,7 @@ def test_search_files(path, miniature):
         ("tuning/stock_tuner.py", ["trials=1"], "k_share"),
     ],
 )
+@pytest.mark.slow
 def test_scripts(script, settings, printed, one_run_of_each_study, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [script, "out", "epochs=1", "seeds=[0]", *settings])
     runpy.run_path(str(ROOT / script), run_name="__main__")
@@ -89,31 +95,29 @@ def test_scripts(script, settings, printed, one_run_of_each_study, monkeypatch, 
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_the_slurm_cluster_asks_for_single_threaded_workers(monkeypatch):
+def test_the_slurm_cluster_has_single_threaded_workers_that_retire_in_time_and_are_replaced(monkeypatch):
     jobqueue = pytest.importorskip("dask_jobqueue")
-    job = jobqueue.slurm.SLURMJob  # a cluster would listen on every interface
-    monkeypatch.setattr(jobqueue, "SLURMCluster", lambda **options: job("tcp://127.0.0.1:1", "a", **options))
-    assert "--nthreads 1" in runpy.run_path(str(ROOT / "pipelines/dask_slurm.py"))["cluster"]().job_script()
+    calls = mock.MagicMock()  # a real cluster would listen on every interface
+    monkeypatch.setattr(jobqueue, "SLURMCluster", calls.cluster)
+    monkeypatch.setattr(prl.tuning, "search", calls.search)
+    monkeypatch.setattr(sys, "argv", ["dask_slurm.py", "tune", "a.toml", "out"])
+    runpy.run_path(str(ROOT / "pipelines/dask_slurm.py"), run_name="__main__")
+    script = jobqueue.slurm.SLURMJob("tcp://127.0.0.1:1", "a", **calls.cluster.call_args.kwargs).job_script()
+    assert "--nthreads 1" in script and "-t 04:00:00" in script and "--lifetime 230m" in script
+    cluster = calls.cluster.return_value.__enter__.return_value
+    assert cluster.adapt.called and calls.search.call_args.kwargs["scheduler"] is cluster.scheduler_address
 
 
-@pytest.mark.parametrize(
-    ("script", "calls"),
-    [
-        ("pipelines/job_array.sbatch", ["study a b.toml --out out --index 4"]),
-        (
-            "tuning/search.sbatch",
-            [f"tune a b.toml --out out --role {role} --address here:1" for role in ("chief", "worker")],
-        ),
-    ],
-)
-def test_slurm_templates_call_the_right_commands(script, calls, tmp_path):
-    for name, body in (("prl", 'echo "$@"'), ("srun", 'shift; "$@"')):
-        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
-        (tmp_path / name).chmod(0o755)
-    slurm = {"SLURM_ARRAY_TASK_ID": "4", "SLURM_NTASKS": "2", "PRL_CHIEF": "here:1"}
+@pytest.mark.parametrize(("task", "runs"), [(0, [0, 4, 8]), (3, [3, 7])])
+def test_each_task_of_a_job_array_takes_its_share_of_the_runs(task, runs, tmp_path):
+    (tmp_path / "prl").write_text('#!/bin/sh\ncase "$*" in *--count) echo 10;; *) echo "$@"; exit 1;; esac\n')
+    (tmp_path / "prl").chmod(0o755)
+    slurm = {"SLURM_ARRAY_TASK_ID": str(task), "SLURM_ARRAY_TASK_COUNT": "4"}
     environment = {**slurm, "PATH": f"{tmp_path}:{os.environ['PATH']}"}
-    done = subprocess.run(["bash", ROOT / script, "a b.toml", "out"], env=environment, capture_output=True, text=True)
-    assert sorted(done.stdout.splitlines()) == calls
+    script = ["bash", ROOT / "pipelines/job_array.sbatch", "a b.toml", "out"]
+    done = subprocess.run(script, env=environment, capture_output=True, text=True)
+    assert done.stdout.splitlines() == [f"study a b.toml --out out --index {index}" for index in runs]
+    assert done.returncode == 1  # a run that fails stops no other, and isn't passed over
 
 
 def test_the_manual_lists_every_setting_of_a_run():
@@ -122,6 +126,7 @@ def test_the_manual_lists_every_setting_of_a_run():
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_the_notebook_needs_only_tensorflow(monkeypatch):
     nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
     monkeypatch.setenv("RUN", str(ROOT / "tests" / "stored" / "format-1" / "run"))

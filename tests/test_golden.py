@@ -43,6 +43,7 @@ def measured(name, folder):
 
 
 @pytest.mark.parametrize("name", RUNS)
+@pytest.mark.slow
 def test_a_short_run_gives_the_numbers_of_its_algorithm_version(name, tmp_path):
     golden, found = json.loads(GOLDEN.read_text())[name], measured(name, tmp_path)
     assert found["algorithm_version"] == golden["algorithm_version"]

@@ -2,9 +2,12 @@
 
 import os
 
+import pytest
+
 import prl_keras as prl
 
 
+@pytest.mark.slow
 def test_prl_ends_with_a_higher_bias_than_its_uniform_control():
     seed = int(os.environ.get("PRL_TEST_SEED", 0))
     task = prl.tasks.disparity(prl.sources.sample_digits().limited(2000, 200))

@@ -51,6 +51,7 @@ def test_a_folder_of_format_1_opens_whole_with_its_numbers(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["stopped-run", "stopped-bandit"])
+@pytest.mark.slow
 def test_a_stopped_run_of_format_1_goes_on_to_the_end_of_one_that_never_stopped(name, tmp_path):
     folder = shutil.copytree(STORED / "format-1" / name, tmp_path / "resumed")
     config, before = read_config(folder), StoredRun(folder).history.wide()

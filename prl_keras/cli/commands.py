@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from prl_keras.cli.options import Data, Epochs, Jobs, Out, Scheduler, Seed, Set, Threads, given
-from prl_keras.core.runtime import configure
+from prl_keras.core.runtime import configure, leave_gpus_to_workers
 
 app = typer.Typer(
     help="How do a learner's motivations shape what it prefers? Start with: prl demo",
@@ -44,8 +44,14 @@ def _run_one(settings: dict[str, Any], out: Path, threads: int | None) -> None:
     _done(out, result)
 
 
-def _run_study(settings: dict[str, Any], out: Path, **how: Any) -> Any:
+def _become_parent() -> None:
+    """This process only plans and gathers. Its workers need the cores and the GPUs."""
     configure(threads=1)
+    leave_gpus_to_workers()
+
+
+def _run_study(settings: dict[str, Any], out: Path, **how: Any) -> Any:
+    _become_parent()
     from prl_keras.storage.listed_runs import raise_failures
     from prl_keras.studies.study import Study
 
@@ -129,7 +135,7 @@ def reproduce(
     scheduler: Scheduler = None,
 ) -> None:
     """Draw a paper's figures, with a verdict on each claim."""
-    configure(threads=1)
+    _become_parent()
     from prl_keras.papers import reproduction
 
     scale = given(None, None, data=data, audio=audio, shapes=shapes, seeds=seeds, epochs=epochs)
@@ -153,22 +159,20 @@ def tune(
     seed: Annotated[
         int | None, Option(metavar="S", help="Fixes the tuner's draws. Trials train on --set 'seeds=[0, 1]'.")
     ] = None,
-    jobs: Annotated[int, Option(metavar="N", min=1, help="Trials at a time, each on one core.")] = 1,
-    role: Annotated[str | None, Option(help="chief or worker, for a search across machines.")] = None,
-    address: Annotated[str | None, Option(metavar="HOST:PORT", help="Where the chief listens.")] = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
     set_: Set = None,
 ) -> None:
     """Search settings with KerasTuner. Repeat the command to resume."""
-    configure(threads=1)
+    _become_parent()
     from prl_keras.tuning import search
 
     settings = given(
         subject, set_, data=data, trials=trials, epochs=epochs, tuner=tuner, objective=objective, seed=seed
     )
-    best = search(settings, out=out, jobs=jobs, role=role, address=address)
-    if best is not None:
-        typer.echo("Best: " + ", ".join(f"{name} = {value}" for name, value in best["settings"].items()))
-        _done(out)
+    best = search(settings, out=out, jobs=jobs, scheduler=scheduler)
+    typer.echo("Best: " + ", ".join(f"{name} = {value}" for name, value in best["settings"].items()))
+    _done(out)
 
 
 @app.command(epilog="Example: prl explore synthetic --agent novelty --out runs/bandit")

@@ -18,7 +18,7 @@ Epochs = Annotated[int | None, Option("--epochs", metavar="N", help="Epochs of t
 Seed = Annotated[int | None, Option("--seed", metavar="S", help="Fixes weights, order and levels; 0 by default.")]
 Threads = Annotated[int | None, Option("--threads", metavar="T", help="Threads; by default all cores.")]
 Jobs = Annotated[
-    int | None, Option("--jobs", metavar="N", min=1, help="Runs at a time, each on one core; by default all cores.")
+    int | None, Option("--jobs", metavar="N", min=1, help="Runs at a time, each on one core; by default all that fit.")
 ]
 Scheduler = Annotated[
     str | None, Option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
@@ -34,7 +34,8 @@ def given(subject: Any, assignments: list[str] | None, **options: Any) -> dict[s
         assignments: Its values of `--set`.
         **options: Its other options that are settings; None for those that it leaves out.
     """
-    configure()  # first, since reading a file's `data` starts TensorFlow
+    if isinstance(subject, str) and Path(subject).is_file():
+        configure()  # first, since reading a file's `data` starts TensorFlow
     from prl_keras.settings.reading import given_settings, parse_assignments
 
     chosen = {name: value for name, value in options.items() if value is not None}

@@ -68,11 +68,13 @@ class OwnCode:
         files: The hash of each file that was counted.
         globals_read: The value of each (module or class, name) that the code reads. The running program may have
             changed it, which a process that imports the module anew wouldn't see.
+        described: Each object that was described as a setting, with its description, by its id.
     """
 
     files: dict[Path, str | None] = field(default_factory=dict)
     globals_read: dict[tuple[Any, str], Any] = field(default_factory=dict)
     _sent: list["_SentValue"] = field(default_factory=list)
+    described: dict[int, tuple[Any, Any]] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[Any, ...]:
         sent = [_SentValue.of(owner, name, value) for (owner, name), value in self.globals_read.items()]
@@ -289,8 +291,8 @@ def _state(thing: Any) -> Any:
         return None
     if hasattr(cls, "numpy") and hasattr(cls, "shape"):  # tensors and variables
         return thing.numpy()
-    if hasattr(cls, "fingerprint"):  # a source of stimuli
-        return thing.fingerprint
+    if hasattr(cls, "current_fingerprint"):  # a source of stimuli
+        return thing.current_fingerprint()
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

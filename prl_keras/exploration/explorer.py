@@ -1,7 +1,7 @@
 """The active learner's phases: initialisation, learning and exploration."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import keras
 import numpy as np
@@ -10,7 +10,7 @@ import tensorflow as tf
 from prl_keras.core.errors import UserError
 from prl_keras.core.streams import Stream
 from prl_keras.exploration.bandit import Boltzmann, FixedArm
-from prl_keras.exploration.rewards import Rewarder
+from prl_keras.exploration.rewards import Offer, Rewarder
 from prl_keras.exploration.worlds import World
 from prl_keras.models.compilation import CompiledFunction
 from prl_keras.priorities import Loss, Priority
@@ -57,11 +57,7 @@ class Explorer:
         standardise: bool = True,
         seed: int = 0,
     ) -> None:
-        if 4 * capacity * math.prod(world.shape) > MAX_BUFFER_BYTES:
-            raise UserError(f"A buffer of {capacity:,} samples would pass the limit of 4 GiB. Lower rounds or pulls.")
-        self.world, self.agent, self.standardise, self.seed = world, agent, standardise, seed
-        self._buffer = np.empty((capacity, *world.shape), np.float32)
-        self.pulled: list[np.ndarray] = []  # the arms of each round; round 0 is the initialisation
+        self.standardise = standardise
         self.model = Prioritized(network, priority, Full(), seed=seed)
         # The same network under another priority, since the reward must learn from pulls and not from replay.
         self._learner = Prioritized(network, Loss(), Full(), seed=seed)
@@ -70,6 +66,27 @@ class Explorer:
             model.prepare(world.sample(0, 2, np.random.default_rng(0)))
         self._steps = CompiledFunction(self._train_on, try_xla=self._learner.jit_compile)
         self.rewarder = Rewarder(self.model.reader, self.model.priority)
+        self.restart(world, agent, capacity, seed)
+
+    def restart(self, world: World, agent: Boltzmann, capacity: int, seed: int) -> None:
+        """Begin again with an empty buffer, and keep what is compiled. The weights stay as they are.
+
+        Args:
+            world: One whose stimuli have the same shape.
+            agent: Chooses the arms.
+            capacity: All the samples that the buffer will hold.
+            seed: Fixes every draw.
+
+        Raises:
+            UserError: If the buffer would pass the limit of 4 GiB.
+        """
+        if 4 * capacity * math.prod(world.shape) > MAX_BUFFER_BYTES:
+            raise UserError(f"A buffer of {capacity:,} samples would pass the limit of 4 GiB. Lower rounds or pulls.")
+        self.world, self.agent, self.seed = world, agent, seed
+        self._buffer = np.empty((capacity, *world.shape), np.float32)
+        self.pulled: list[np.ndarray] = []  # the arms of each round; round 0 is the initialisation
+        for model in (self.model, self._learner):
+            model.draw_seed.assign(seed)
 
     @property
     def buffer(self) -> np.ndarray:
@@ -139,16 +156,46 @@ class Explorer:
         chances, arms, rewards = self._rng(Stream.CHOICES).random(pulls), np.zeros(pulls, int), np.zeros(pulls)
         mean, spread, filled = known.mean(), known.std(), len(self.buffer)
         varies = spread > _ROUNDING * abs(mean)
+
+        def as_reward(score: float) -> float:
+            reward = score if math.isfinite(score) else np.nan_to_num(score, neginf=known.min(), posinf=known.max())
+            if not self.standardise:
+                return reward
+            return min(max((reward - mean) / spread, -_EXTREME), _EXTREME) if varies else 0.0
+
         for start, block in self._candidates(pulls):
-            pull = self.rewarder.offer(
-                block.reshape(-1, *self.world.shape), int(self._rng(Stream.REWARD_SEEDS, start).integers(2**31))
-            )
-            for offset, turn in enumerate(range(start, min(start + len(block), pulls))):
-                arm = arms[turn] = self.agent.choose(chances[turn])
-                reward = np.nan_to_num(pull(offset * block.shape[1] + arm), neginf=known.min(), posinf=known.max())
-                if self.standardise:
-                    reward = np.clip((reward - mean) / spread, -_EXTREME, _EXTREME) if varies else 0.0
-                self.agent.learn(arm, reward)
-                rewards[turn], self._buffer[filled + turn] = reward, block[offset, arm]
+            seed = int(self._rng(Stream.REWARD_SEEDS, start).integers(2**31))
+            offer = self.rewarder.offer(block.reshape(-1, *self.world.shape), seed)
+            turns = slice(start, min(start + len(block), pulls))
+            arms[turns], rewards[turns] = self._take_turns(offer, chances[turns], as_reward)
+            chosen = block[np.arange(turns.stop - start), arms[turns]]
+            self._buffer[filled + start : filled + turns.stop] = chosen
         self.pulled.append(arms)
         return rewards
+
+    def _take_turns(
+        self, offer: Offer, chances: np.ndarray, as_reward: Callable[[float], float]
+    ) -> tuple[list[int], list[float]]:
+        """Choose, pull and learn, once for each chance. The offer has a candidate of each arm for each turn.
+
+        A call of the priority costs far more than a pull, and one pull seldom changes the next choices. So a few turns
+        are guessed ahead and pulled at once, and those from the first wrong guess on are taken back.
+        """
+        agent, arm_count = self.agent, len(self.world.arms)
+        arms: list[int] = []
+        rewards: list[float] = []
+        reach = 1
+        while len(arms) < len(chances):
+            first = len(arms)
+            ahead = chances[first : first + reach]
+            guesses = [agent.choose(chance) for chance in ahead]
+            scores = offer.pull([(first + turn) * arm_count + arm for turn, arm in enumerate(guesses)])
+            for chance, guess, score in zip(ahead, guesses, scores, strict=True):
+                if agent.choose(chance) != guess:
+                    offer.take_back(keep=len(arms) - first)
+                    break
+                arms.append(guess)
+                rewards.append(as_reward(float(score)))
+                agent.learn(guess, rewards[-1])
+            reach = min(2 * (len(arms) - first), Offer.MOST_AT_ONCE)
+        return arms, rewards

@@ -63,12 +63,13 @@ def write_study_page(root: Path, config: Mapping[str, Any], tables: StudyTables)
         f"The treatment, {method_name(ranking[0])}, minus each control, with the seed as the unit. Intervals are 95%, "
         "and not corrected for their number."
     )
-    links = {_in_words({**run.labels, "seed": run.seed}): f"runs/{run.name}/{REPORT}" for run in finished}
+    folders = pd.DataFrame([{**run.labels, "seed": run.seed, "folder": f"runs/{run.name}"} for run in finished])
+    own_pages = "prl report FOLDER draws a run's own report, and prl export FOLDER writes its SavedModel."
     sections = [
         *_failures(tables.runs),
         *sections,
         Section("All paired differences", text, table=tables.wide_comparisons().head(_COMPARISONS_SHOWN), folded=True),
-        Section("Each run's report", links=links, folded=True),
+        Section("Each run's folder", own_pages, table=folders, folded=True),
         settings_section(config),
     ]
     headlines = [*headlines[:_SETTINGS_IN_WORDS], *_incomplete(tables.runs)]

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import keras
 import numpy as np
 
+from prl_keras.core.own_code import OwnCode
 from prl_keras.runs.make_task import make_task, task_key
 from prl_keras.settings.runs import LearnerSettings
 from prl_keras.storage.history import Entry
@@ -47,7 +48,7 @@ class Learner(abc.ABC):
     """Something that learns from a task in steps, and can be measured, stopped and resumed.
 
     The runner calls `reset`, and sets `state` if it resumes. Then, up to each of `stops`, it calls `advance` and
-    `measure`, and stores `state`. At the end it calls `conclude`.
+    `measure`, and from time to time stores `state`. At the end it calls `conclude`.
 
     Args:
         settings: The run's settings.
@@ -59,12 +60,16 @@ class Learner(abc.ABC):
         schema: The class of its settings.
         methods: Its methods. Studies compare the first with each of the others.
         model: After `reset`, the Keras model to save and export; or None if there is none.
+        steps_done: The steps that it has trained for.
+        step_bytes: After `reset`, about how much memory a step needs. It limits the default number of workers.
     """
 
     name: ClassVar[str]
     schema: ClassVar[type[LearnerSettings]]
     methods: ClassVar[Sequence[Method]]
     model: Any = None
+    steps_done: int = 0
+    step_bytes: int = 0
 
     def __init__(self, settings: Any, method: Method, task: Any) -> None:
         self.settings, self.method, self.task = settings, method, task
@@ -79,14 +84,22 @@ class Learner(abc.ABC):
         return make_task(settings)
 
     @classmethod
-    def task_key(cls, settings: Any) -> Any:
-        """Return a value that is equal for settings that give the same task, so that a study reads it once."""
-        return task_key(settings)
+    def task_key(cls, settings: Any, code: OwnCode | None = None) -> Any:
+        """Return a value that is equal for `settings` that give the same task. `code` hashes a user's objects."""
+        return task_key(settings, code)
 
     @classmethod
     def algorithm_version(cls, settings: Any) -> int:
         """Return a number that rises whenever these settings come to give other results on the same data."""
         return 1
+
+    @classmethod  # noqa: B027  (it may be left as it is)
+    def check(cls, settings: Any, method: Method, task: Any) -> None:
+        """Refuse numbers that don't suit each other, without making a model. A study asks this of every setting.
+
+        Raises:
+            UserError: With the remedy.
+        """
 
     @abc.abstractmethod
     def reset(self, seed: int) -> None:

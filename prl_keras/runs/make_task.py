@@ -6,6 +6,7 @@ from typing import Any
 
 from prl_keras.core.component import call_checked
 from prl_keras.core.errors import UserError
+from prl_keras.core.own_code import OwnCode
 from prl_keras.exploration import MixedTask
 from prl_keras.pipelines import sources
 from prl_keras.pipelines.manipulations import Manipulation
@@ -21,10 +22,10 @@ from prl_keras.tasks.task import Task
 _TASK_SETTINGS = ("options", "data", "source", "expected", "schedule", "spectrogram")
 
 
-def task_key(settings: LearnerSettings) -> Hashable:
-    """Return a value that is equal for settings that give the same task."""
+def task_key(settings: LearnerSettings, code: OwnCode | None = None) -> Hashable:
+    """Return a value that is equal for `settings` that give the same task. `code` hashes a user's objects."""
     names = ("experiment", "manipulation", "n_train", "n_test", "validation", *_TASK_SETTINGS)
-    described = json.dumps(describe([getattr(settings, name, None) for name in names]))
+    described = json.dumps(describe([getattr(settings, name, None) for name in names], code))
     seed = settings.seed if settings.experiment == "mixed" else None  # that world is drawn anew for each seed
     objects = (id(settings.task), None if isinstance(settings.data, str) else id(settings.data))
     return described, seed, objects

@@ -7,10 +7,11 @@ import numpy as np
 import tensorflow as tf
 
 from prl_keras.analysis import disentanglement
-from prl_keras.analysis.confounds import audit
+from prl_keras.analysis.confounds import Audit, audit
 from prl_keras.analysis.measurement import Observer
 from prl_keras.analysis.preferences import Preference, observe_preference
 from prl_keras.analysis.probing import observe_probes
+from prl_keras.core import warm
 from prl_keras.core.streams import Stream
 from prl_keras.exploration import Generator
 from prl_keras.models.reader import Reader
@@ -47,11 +48,16 @@ def measure_on_task(model: Any, task: Task, method: str, steps: int, seed: int) 
     return outcome
 
 
+def _audit_once(task: Task) -> Audit:
+    """A worker does many runs on one task."""
+    return warm.reuse("audit", task, lambda: audit(task), most=2)
+
+
 def _preferences(tested: Preference, task: Task, probes: dict[str, float]) -> Preferences:
     def named(values: np.ndarray | None) -> Any:
         return None if values is None else dict(zip(tested.levels, values, strict=True))
 
-    checked, source = audit(task), task.source
+    checked, source = _audit_once(task), task.source
     return Preferences(
         bias=tested.bias,
         chance=tested.chance,

@@ -1,16 +1,20 @@
 """A run before it starts: what was asked for, and then what that stands for on the data as it is."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from prl_keras.core import warm
 from prl_keras.core.errors import check_choice
 from prl_keras.core.origin import is_shipped
+from prl_keras.core.own_code import OwnCode
 from prl_keras.runs.learner import Learner, Method
 from prl_keras.settings.runs import LearnerSettings
 from prl_keras.storage.identity import Identity
 from prl_keras.storage.run_folder import RunFolder
+
+_TASKS_KEPT = 2
 
 
 def find_method(learner: type[Learner], name: Any) -> Method:
@@ -72,8 +76,17 @@ class Request:
         learner.reset(self.settings.seed)
         return learner
 
-    def plan(self, data: Mapping[str, Any]) -> "Run":
-        """Return the run on the data with these facts, and with the user's code as it is now."""
+    def task_key(self, code: OwnCode | None = None) -> Hashable:
+        """Return a value that is equal for requests with the same task. `code` is as for `plan`."""
+        return self.learner.task_key(self.settings, code)
+
+    def plan(self, data: Mapping[str, Any], code: OwnCode | None = None) -> "Run":
+        """Return the run, with the user's code as it is now.
+
+        Args:
+            data: The `data_facts` of its task.
+            code: One that other runs of the same plan use too, so that each object is hashed once.
+        """
         own_code: dict[str, Any] = {}
         if not is_shipped(self.learner):
             own_code["learner_code"] = self.learner
@@ -83,8 +96,10 @@ class Request:
         leader = None
         if self.method.follows is not None:
             settings = self.settings.changed({self.settings.method_setting: self.method.follows.name})
-            leader = Request.parse(self.learner, dict(settings)).plan(data)
-        return Run(self, Identity.of(self.settings, data, version, **own_code), leader)
+            leader = Request.parse(self.learner, dict(settings)).plan(data, code)
+        identity = Identity.of(self.settings, data, version, code, **own_code)
+        described = [identity.settings.get(name) for name in ("task", "learner_code")]
+        return Run(self, identity, leader, repr([self.learner.name, self.task_key(code), described, data]))
 
 
 @dataclass(frozen=True)
@@ -95,11 +110,13 @@ class Run:
         request: What was asked for.
         identity: What its folder must hold.
         leader: The run that it follows, if its method follows another.
+        task_key: Is equal for runs with the same task on the same data.
     """
 
     request: Request
     identity: Identity
     leader: "Run | None"
+    task_key: str
 
     @property
     def name(self) -> str:
@@ -108,15 +125,19 @@ class Run:
 
     def folder_in(self, root: Path) -> RunFolder:
         """Return its folder among the runs in `root`."""
-        return RunFolder(root.resolve() / "runs" / self.name, self.identity)
+        return RunFolder(root.resolve() / "runs" / self.name, self.identity, lean=True)
 
     def load_task(self) -> Any:
-        """Return the task in a process that didn't plan the run.
+        """Return the task in a process that didn't plan the run. A worker reads it once for many runs.
 
         Raises:
             UserError: If the data or the user's code has changed since.
         """
         self.identity.code.adopt_globals()
+        self.identity.code.check_files()
+        return warm.reuse("task", self.task_key, self._read_task, most=_TASKS_KEPT)
+
+    def _read_task(self) -> Any:
         task = self.request.load_task()
         self.identity.check_unchanged(task.data_facts()["fingerprint"])
         return task

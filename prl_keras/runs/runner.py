@@ -1,5 +1,6 @@
 """The one loop that trains any learner: advance, measure, checkpoint, finish."""
 
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from prl_keras.training.saving import load_model
 
 #: Takes the share of the work that is done.
 Progress = Callable[[float], None]
+# A checkpoint is written at a stop once this much would be lost without it.
+_CHECKPOINT_STEPS, _CHECKPOINT_SECONDS = 40, 2.0
 
 
 def no_progress(done: float) -> None:
@@ -31,8 +34,9 @@ def execute(
         run: The planned run.
         path: Its folder.
         progress: Is told how far training is.
-        shared: Whether the folder is one of many in `runs/`. The run that this one follows is then beside it and
-            not inside it, and a folder that another process has is waited for.
+        shared: Whether the folder is one of many in `runs/`. Its SavedModel and its report are then left to
+            `prl export` and `prl report`, the run that it follows is beside it and not inside it, and another
+            process that has the folder is waited for.
         task: The task, if this process has planned the run on it.
 
     Returns:
@@ -44,11 +48,13 @@ def execute(
     """
     task = run.load_task() if task is None else task
     learner = run.request.start(task)
-    with RunFolder(path, run.identity).open(wait=shared) as folder:
+    with RunFolder(path, run.identity, lean=shared).open(wait=shared) as folder:
         if not folder.is_finished():
             if run.leader is not None:
                 leader_path = path.with_name(run.leader.name) if shared else path / run.leader.request.method.name
-                learner.follow(execute(run.leader, leader_path, shared=shared, task=task))
+                leader = execute(run.leader, leader_path, shared=shared, task=task)
+                learner.reset(run.request.settings.seed)  # the leader may have used the same compiled model
+                learner.follow(leader)
             train(learner, folder, progress)
             outcome = learner.conclude()
             _check_unchanged(folder, task)
@@ -57,26 +63,30 @@ def execute(
     return StoredRun(path)
 
 
-def train(learner: Learner, folder: RunFolder, progress: Progress, measurements: int | None = None) -> None:
+def train(learner: Learner, folder: RunFolder, progress: Progress, until: int | None = None) -> None:
     """Train a learner that was just reset, going on from the folder's checkpoint if there is one.
 
     Args:
         learner: The learner.
-        folder: Gets the history and a checkpoint after each measurement.
+        folder: Gets the history, and checkpoints.
         progress: Is told how far training is.
-        measurements: Stop after this many of the learner's stops, and not at its last.
+        until: Pause after this many steps, with a checkpoint, and don't go on to the learner's last stop.
     """
     history, checkpoint = History(), folder.read_checkpoint()
     if checkpoint is not None:
         learner.state, history = checkpoint.state, checkpoint.history
-    stops = learner.stops[:measurements]
-    steps_done = learner.stops[len(history) - 1] if history else 0
-    for stop in stops[len(history) :]:
-        learner.advance(stop - steps_done)
-        steps_done = stop
+    stops = learner.stops if until is None else [*(stop for stop in learner.stops if stop < until), until]
+    saved_steps, saved_at = learner.steps_done, time.monotonic()
+    for stop in (stop for stop in stops if stop > learner.steps_done):
+        learner.advance(stop - learner.steps_done)
         history.add(learner.measure())
         learner.store_weights(StoredRun(folder.path))
-        folder.write_checkpoint(Checkpoint(learner.state, history))
+        is_worth_saving = stop - saved_steps >= _CHECKPOINT_STEPS or time.monotonic() - saved_at > _CHECKPOINT_SECONDS
+        if is_worth_saving or stop == until:
+            folder.write_checkpoint(Checkpoint(learner.state, history))
+            saved_steps, saved_at = stop, time.monotonic()
+        elif stop == stops[-1]:
+            folder.write_history(history)
         progress(stop / stops[-1])
 
 

@@ -1,5 +1,6 @@
 """What all settings share: their types, their checks and their errors."""
 
+import functools
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Self
 
@@ -85,8 +86,11 @@ class Settings(BaseModel):
     @classmethod
     def essential(cls, described: Mapping[str, Any]) -> dict[str, Any]:
         """Return what makes two runs the same, beside their data: those of `described` that aren't defaults."""
-        defaults = {
-            name: describe(field.get_default(call_default_factory=True)) for name, field in cls.model_fields.items()
-        }
+        defaults = _described_defaults(cls)
         # Data is known by its fingerprint, so that it may move.
         return {name: value for name, value in described.items() if name != "data" and value != defaults.get(name)}
+
+
+@functools.cache
+def _described_defaults(schema: Any) -> dict[str, Any]:
+    return {name: describe(field.get_default(call_default_factory=True)) for name, field in schema.model_fields.items()}

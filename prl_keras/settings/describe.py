@@ -43,6 +43,12 @@ def describe(value: Any, code: OwnCode | None = None) -> Any:
         return value
     if isinstance(value, Path):
         return str(value)
+    if id(value) not in code.described:
+        code.described[id(value)] = (value, _describe_object(value, code))
+    return code.described[id(value)][1]
+
+
+def _describe_object(value: Any, code: OwnCode) -> Any:
     if hasattr(value, "definition") and hasattr(value, "levels"):  # a Task, which only TensorFlow could import
         return {PYTHON: f"Task {value.name}", "hash": code.hash([type(value), value.definition()])}
     if hasattr(value, "fingerprint"):

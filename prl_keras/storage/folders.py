@@ -1,5 +1,6 @@
 """What the folder of a run, study, search or reproduction has in common: a `config.json` and a lock."""
 
+import functools
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -78,9 +79,17 @@ def new_config(kind: str, algorithm_version: int = 1, **content: Any) -> dict[st
 def _environment() -> dict[str, Any]:
     import tensorflow as tf
 
-    versions = {"prl_keras": __version__, "python": platform.python_version(), "tensorflow": tf.__version__}
-    versions.update({name: metadata.version(name) for name in _LIBRARIES})
-    return {"versions": versions, "threads": tf.config.threading.get_intra_op_parallelism_threads() or None}
+    device = "CPU"
+    for gpu in tf.config.get_visible_devices("GPU")[:1]:
+        device = tf.config.experimental.get_device_details(gpu).get("device_name", "GPU")
+    threads = tf.config.threading.get_intra_op_parallelism_threads() or None
+    return {"versions": {**_versions(), "tensorflow": tf.__version__}, "threads": threads, "device": device}
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    libraries = {name: metadata.version(name) for name in _LIBRARIES}
+    return {"prl_keras": __version__, "python": platform.python_version(), **libraries}
 
 
 @contextmanager

@@ -33,16 +33,19 @@ class Identity:
     code: OwnCode
 
     @classmethod
-    def of(cls, settings: Settings, data: Mapping[str, Any], version: int = 1, **own_code: Any) -> Self:
+    def of(
+        cls, settings: Settings, data: Mapping[str, Any], version: int = 1, code: OwnCode | None = None, **own_code: Any
+    ) -> Self:
         """Return the identity of a run, with the user's code as it is now.
 
         Args:
             settings: The run's.
             data: The facts about its data. Their `version` says whether reading has changed for it.
             version: The algorithm version of these settings, leaving the data aside.
+            code: Hashes the user's objects. Runs that are planned together may share one.
             **own_code: Code of the user's that no setting holds, such as that of a new control.
         """
-        code = OwnCode()
+        code = OwnCode() if code is None else code
         described = describe({**dict(settings), **own_code}, code)
         return cls(type(settings), described, data, version + data.get("version", 1) - 1, code)
 

@@ -43,10 +43,11 @@ class RunFolder:
     Args:
         path: The folder, which needn't exist yet.
         identity: The run that it holds or is to hold.
+        lean: Whether the folder does without a SavedModel and a report, as a study's runs do.
     """
 
-    def __init__(self, path: str | Path, identity: Identity) -> None:
-        self.path, self.identity = Path(path), identity
+    def __init__(self, path: str | Path, identity: Identity, lean: bool = False) -> None:
+        self.path, self.identity, self.lean = Path(path), identity, lean
 
     def stored_config(self) -> dict[str, Any] | None:
         """Return the folder's config, or None if the folder is new.
@@ -96,7 +97,7 @@ class RunFolder:
                 config["resumed_under"] = later
             checkpoint = self.read_checkpoint()
             if checkpoint is not None:
-                self._write_history(checkpoint.history)  # format 1 has it as a CSV file alone
+                self.write_history(checkpoint.history)  # format 1 has it as a CSV file alone
         files.write_json(self.path / CONFIG, config)
 
     def set_aside(self, names: Iterable[str]) -> None:
@@ -116,8 +117,10 @@ class RunFolder:
             names = format_1.damaged_files(self.path, read_config(self.path))
         else:
             names = changed_files(self.path)
-        missing_report = set() if (self.path / REPORT).exists() else {REPORT}
-        return {PurePosixPath(name).parts[0] for name in names} | missing_report
+        entries = {PurePosixPath(name).parts[0] for name in names}
+        if self.lean:
+            return entries - {REPORT, SAVED_MODEL}
+        return entries if (self.path / REPORT).exists() else entries | {REPORT}
 
     def is_finished(self) -> bool:
         """Return whether all that only training can give is there and whole."""
@@ -139,10 +142,11 @@ class RunFolder:
 
     def write_checkpoint(self, checkpoint: Checkpoint) -> None:
         """Store where the run stands, and bring its history up to date."""
-        self._write_history(checkpoint.history)
+        self.write_history(checkpoint.history)
         files.write_arrays(self.path / _CHECKPOINT, {**checkpoint.state, "history": checkpoint.history.to_json()})
 
-    def _write_history(self, history: History) -> None:
+    def write_history(self, history: History) -> None:
+        """Store the `history` so far, and its view."""
         files.write_text(self.path / HISTORY, history.to_json())
         files.write_table(self.path / "history.csv", history.wide())
 
@@ -175,7 +179,8 @@ class RunFolder:
         if model is not None:
             with files.atomic(self.path / MODEL) as scratch:
                 model.save(scratch)
-            model.export(self.path / SAVED_MODEL)
+            if not self.lean:
+                model.export(self.path / SAVED_MODEL)
         self.finish(outcome.result.to_json(), [f"{name}.npz" for name in outcome.arrays])
 
     def finish(self, result: Mapping[str, Any], further: Iterable[str] = ()) -> None:

@@ -1,22 +1,25 @@
 """The rows of a study or a figure: planning their runs, and doing those that are missing."""
 
 import functools
-import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import tensorflow as tf
+
 from prl_keras.core import files
-from prl_keras.core.errors import UserError, check_number
-from prl_keras.core.runtime import cores
-from prl_keras.runs import executors, runner
+from prl_keras.core.errors import UserError
+from prl_keras.core.own_code import OwnCode
+from prl_keras.runs import runner
 from prl_keras.runs.planning import Request, Run
 from prl_keras.runs.progress import progress_bar
+from prl_keras.runs.workers.pool import open_pool
 from prl_keras.storage.folders import unused_name
 from prl_keras.storage.listed_runs import failure_file
 from prl_keras.storage.run_folder import RunFolder
 from prl_keras.storage.stored_run import RESULT
+from prl_keras.studies.checking import Checker
 
 _TRAINING_SHARE = 0.95  # of a run's time, for the progress bar; the rest is testing
 
@@ -41,13 +44,21 @@ class PlannedCell:
         return {"labels": dict(self.labels), "seed": self.run.request.settings.seed, "run": self.run.name}
 
 
-def plan_cells(cells: Sequence[Cell], root: Path, check: bool = True) -> list[PlannedCell]:
+@dataclass(frozen=True)
+class PlannedCells:
+    """Some planned `cells`, and the memory that the largest of their steps needs, in `step_bytes`."""
+
+    cells: Sequence[PlannedCell]
+    step_bytes: int
+
+
+def plan_cells(cells: Sequence[Cell], root: Path, check: bool = True) -> PlannedCells:
     """Read each cell's data, and fix the identity of its run.
 
     Args:
         cells: The cells.
         root: The folder that is to hold their runs.
-        check: Also make the learner of each setting that has no result yet, so that mistakes show before any run.
+        check: Also look for mistakes in the settings that have no result yet, so that they show before any run.
 
     Returns:
         The planned cells, in the same order.
@@ -55,76 +66,67 @@ def plan_cells(cells: Sequence[Cell], root: Path, check: bool = True) -> list[Pl
     Raises:
         UserError: If some data can't be read, or a setting is wrong. The message names the cell.
     """
+    code = OwnCode()
     by_task: dict[Any, list[int]] = {}
     for index, cell in enumerate(cells):
-        learner = cell.request.learner
-        by_task.setdefault((learner, learner.task_key(cell.request.settings)), []).append(index)
+        by_task.setdefault((cell.request.learner, cell.request.task_key(code)), []).append(index)
     planned: dict[int, PlannedCell] = {}
-    checked = set()
-    for indices in by_task.values():  # one task in memory at a time
-        task = cells[indices[0]].request.load_task()
-        data = task.data_facts()
-        for index in indices:
-            cell = cells[index]
-            run = cell.request.plan(data)
-            planned[index] = PlannedCell(cell.labels, run)
-            for_any_seed = json.dumps({**run.identity.settings, "seed": 0})
-            if check and for_any_seed not in checked and not (root / "runs" / run.name / RESULT).exists():
-                checked.add(for_any_seed)
-                _check(cell, task)
-    return [planned[index] for index in range(len(cells))]
+    checker = Checker([cell.request for cell in cells], code)
+    with tf.device("/CPU:0"):  # the GPUs are the workers'
+        for indices in by_task.values():  # one task in memory at a time
+            task = cells[indices[0]].request.load_task()
+            data = task.data_facts()
+            for index in indices:
+                cell = cells[index]
+                planned[index] = PlannedCell(cell.labels, cell.request.plan(data, code))
+                if check and not (root / "runs" / planned[index].run.name / RESULT).exists():
+                    checker.check(index, cell.labels, cell.request, task)
+    return PlannedCells([planned[index] for index in range(len(cells))], checker.step_bytes)
 
 
-def _check(cell: Cell, task: Any) -> None:
-    try:
-        cell.request.start(task)
-    except UserError as error:
-        where = ", ".join(f"{key} = {value}" for key, value in cell.labels.items())
-        raise UserError(f"With {where}: {error}") from error
-
-
-def execute(
-    cells: Iterable[PlannedCell], root: Path, jobs: int | None, scheduler: str | None, show_progress: bool
-) -> None:
+def execute(plan: PlannedCells, root: Path, jobs: int | None, scheduler: str | None, show_progress: bool) -> None:
     """Do each run that isn't complete. A failure is written down, and stops no other run.
 
     Args:
-        cells: The cells.
-        root: The folder that holds their runs.
-        jobs: Processes at a time; None for one on each core.
+        plan: The runs.
+        root: The folder that holds them.
+        jobs: Workers at a time; None for as many as there is room for.
         scheduler: The address of a Dask scheduler, whose workers then do the runs.
         show_progress: Whether to show a progress bar.
 
     Raises:
-        UserError: If `jobs` is no count, or the scheduler doesn't answer.
+        UserError: If the scheduler doesn't answer.
     """
-    if jobs is not None:
-        check_number("jobs", jobs, 1, 1024, whole=True)
-    runs = {cell.run.name: cell.run for cell in cells}
+    runs = {cell.run.name: cell.run for cell in plan.cells}
     for name in runs:
         files.remove(failure_file(root, name))
     missing = [run for run in runs.values() if not run.folder_in(root).is_complete()]
+    if not missing:
+        return
     missing.sort(key=lambda run: run.leader is not None)  # a follower would only wait for its leader
-    for run in missing:
-        _set_aside_if_foreign(run.folder_in(root))
-    work = [functools.partial(runner.execute, run, run.folder_in(root).path, shared=True) for run in missing]
-    shares_done, ended = [0.0] * len(missing), len(runs) - len(missing)
-    with progress_bar(f"{ended} of {len(runs)} runs", len(missing), show_progress and bool(missing)) as bar:
+    under_way: dict[str, float] = {}
+    ended, skipped = 0, len(runs) - len(missing)
+    with (
+        open_pool(jobs, scheduler, plan.step_bytes) as pool,
+        progress_bar(f"{skipped} of {len(runs)} runs", len(missing), show_progress) as bar,
+    ):
 
-        def show(index: int, share: float) -> None:
-            shares_done[index] = share
-            bar(sum(shares_done), f"{ended} of {len(runs)} runs")
+        def show(name: str, share: float) -> None:
+            under_way[name] = _TRAINING_SHARE * share
+            bar(ended + sum(under_way.copy().values()))
 
-        outcomes: Iterable[tuple[int, str | None]]
-        if scheduler:
-            outcomes = executors.run_on_dask(work, scheduler)
-        else:
-            outcomes = executors.run_locally(work, jobs or cores(), lambda i, share: show(i, _TRAINING_SHARE * share))
-        for index, failure in outcomes:
+        for run in missing:
+            folder = run.folder_in(root)
+            _set_aside_if_foreign(folder)
+            job = functools.partial(runner.execute, run, folder.path, shared=True)
+            pool.submit(run.name, job, functools.partial(show, run.name))
+        while ended < len(missing):
+            name, failure = pool.next_outcome()
+            under_way.pop(name, None)
             ended += 1
-            show(index, 1.0)
+            bar(ended + sum(under_way.copy().values()), f"{skipped + ended} of {len(runs)} runs")
             if failure:
-                files.write_text(failure_file(root, missing[index].name), failure)
+                files.write_text(failure_file(root, name), failure)
 
 
 def _set_aside_if_foreign(folder: RunFolder) -> None:

@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from prl_keras.core.errors import UserError, check_number, listed, unknown
 from prl_keras.runs.learners import choose_learner
 from prl_keras.runs.make_task import make_task, task_key
 from prl_keras.runs.planning import Request, find_method
+from prl_keras.runs.workers.pool import check_jobs
 from prl_keras.settings.describe import PYTHON, describe
 from prl_keras.settings.reading import given_settings
 from prl_keras.settings.tables import flattened, nested
@@ -115,7 +117,7 @@ class Study:
 
         Args:
             out: The study's folder. It keeps every run that it ever held; its tables describe this study.
-            jobs: Processes at a time; by default one for each core.
+            jobs: Workers at a time; by default as many as the cores, GPUs and free memory allow.
             scheduler: The address of a Dask scheduler whose workers see the same files.
             index: Do only this run, from 0 to `len(study) - 1`, and leave the tables to `prl report`.
             progress: Show a progress bar.
@@ -131,7 +133,9 @@ class Study:
         stored = existing_config(root, "study")
         if index is not None:
             check_number("index", index, 0, len(self) - 1, whole=True)
-        planned = cells.plan_cells(self.cells, root, check=index is None)
+        check_jobs(jobs)
+        plan = cells.plan_cells(self.cells, root, check=index is None)
+        planned = plan.cells
         config = self._config(planned)
         # The same study on data that has changed goes on in its folder, but one of format 1 is left as it is.
         if stored and (stored["settings"] != config["settings"] or stored["format_version"] == 1):
@@ -139,9 +143,9 @@ class Study:
         with locked(root, wait=True):
             files.write_json(root / CONFIG, config)
         if index is not None:
-            cells.execute([planned[index]], root, 1, None, progress)
+            cells.execute(replace(plan, cells=[planned[index]]), root, 1, None, progress)
             return wide_table(gather([planned[index].entry()], root))
-        cells.execute(planned, root, jobs, scheduler, progress)
+        cells.execute(plan, root, jobs, scheduler, progress)
         with locked(root, wait=True):
             files.write_json(root / CONFIG, config)  # another study may have started here meanwhile
             return summarise_study(root)

@@ -1,19 +1,21 @@
 """PRL as a KerasTuner HyperModel."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
 import keras_tuner
-import numpy as np
+import tensorflow as tf
 
-from prl_keras.core import files, internals
+from prl_keras.core import internals
 from prl_keras.core.errors import UserError
-from prl_keras.runs.executors import run_locally
+from prl_keras.runs.learner import Learner
 from prl_keras.runs.learners import PassiveLearner
 from prl_keras.runs.make_task import task_key
 from prl_keras.runs.planning import Request
+from prl_keras.runs.workers.jobs import pack
+from prl_keras.runs.workers.resources import worker_environment
+from prl_keras.runs.workers.worker import Worker
 from prl_keras.settings.describe import describe
 from prl_keras.settings.reading import given_settings
 from prl_keras.settings.runs import RunSettings
@@ -21,16 +23,14 @@ from prl_keras.settings.search import SearchSettings
 from prl_keras.studies.study import distinct
 from prl_keras.training.prioritized import Prioritized
 from prl_keras.tuning.space import Space
-from prl_keras.tuning.trials import DIRECTIONS, Objective, check_objective, score_file, score_seeds, weights_file
-
-RECORD = "seeds.json"
+from prl_keras.tuning.trials import DIRECTIONS, Objective, Trial, check_objective
 
 
 class HyperModel(keras_tuner.HyperModel):
     """Searches any task with KerasTuner's own tuners: give them `objective=hypermodel.objective`.
 
-    Scores come from a validation split of the training data. Each trial runs in a process of its own, so
-    memory stays flat, and keeps each seed's state in the tuner's folder: a trial that is resumed, promoted
+    Scores come from a validation split of the training data. Trials run in a warm worker process, so
+    memory stays flat. Each keeps each seed's state in the tuner's folder: a trial that is resumed, promoted
     by Hyperband or drawn twice goes on from there, optimizer included.
 
     Args:
@@ -73,6 +73,7 @@ class HyperModel(keras_tuner.HyperModel):
         check_objective(self.criterion, self.task)
         direction = "max" if callable(self.criterion) else DIRECTIONS[self.criterion]
         self.objective = keras_tuner.Objective("score", direction)
+        self._worker: Worker | None = None  # for a stock tuner, which runs one trial at a time
 
     def settings(self, hp: keras_tuner.HyperParameters) -> RunSettings:
         """Return the settings of the trial with these hyperparameters."""
@@ -84,9 +85,18 @@ class HyperModel(keras_tuner.HyperModel):
 
     def build(self, hp: keras_tuner.HyperParameters) -> Prioritized:
         """Return the compiled, untrained model of the trial with these hyperparameters."""
+        return self.start(hp).model
+
+    def start(self, hp: keras_tuner.HyperParameters) -> Learner:
+        """Return the untrained learner of the trial with these hyperparameters, on the CPU.
+
+        Raises:
+            UserError: If its settings are wrong.
+        """
         request = self.request(self.settings(hp))
         changes_task = task_key(request.settings) != task_key(self.space.base)
-        return request.start(request.load_task() if changes_task else self.task).model
+        with tf.device("/CPU:0"):  # the GPUs are the workers'
+            return request.start(request.load_task() if changes_task else self.task)
 
     def fit(
         self,
@@ -119,27 +129,33 @@ class HyperModel(keras_tuner.HyperModel):
             raise keras_tuner.errors.FatalValueError(
                 "Call tuner.search() with no callbacks: trials run in other processes."
             )
-        settings, trial = self.settings(hp), Path(saver.filepath).parent
-        if epochs is not None and ("tuner/epochs" not in hp.values or epochs > settings.epochs):
-            settings = settings.changed({"epochs": epochs})
-        epochs = epochs or settings.epochs
-        runs = {seed: self.request(settings).changed(seed=seed).plan(self.data) for seed in self.seeds}
-        folders = {seed: run.folder_in(trial.parent).path for seed, run in runs.items()}
-        k = settings.k if settings.selector is None else None
-        record = {"values": describe(self.space.declare(hp)), "k": k, "epochs": epochs}
-        files.write_json(trial / RECORD, record)
-        if not all(score_file(folder, epochs).exists() for folder in folders.values()):
-            job = functools.partial(score_seeds, list(runs.values()), trial.parent.resolve(), epochs, self.criterion)
-            [(_, failure)] = run_locally([job], 1, lambda *_: None)
-            if failure:
-                files.write_json(trial / RECORD, {**record, "failure": failure})
-                raise keras_tuner.errors.FailedTrialError(failure)
-
-        scores = {seed: files.read_json(score_file(folder, epochs)) for seed, folder in folders.items()}
-        names = {seed: run.name for seed, run in runs.items()}
-        files.write_json(trial / RECORD, {**record, "scores": scores, "runs": names})
-        model.load_weights(weights_file(folders[self.seeds[0]], epochs))
+        trial = self.trial(hp, Path(saver.filepath).parent, epochs)
+        if self._worker is None:
+            self._worker = Worker(worker_environment(0))
+        failure = self._worker.do(pack(trial.begin()))
+        scores = trial.end(failure)
+        if scores is None:
+            raise keras_tuner.errors.FailedTrialError(failure)
+        model.load_weights(trial.first_weights)
         saver.set_model(model)
-        saver.on_epoch_end(epochs - 1, {})
-        each = {f"score_seed_{seed}": found["score"] for seed, found in scores.items()}
-        return {"score": float(np.mean(list(each.values()))), **each}
+        saver.on_epoch_end(trial.epochs - 1, {})
+        return scores
+
+    def trial(self, hp: keras_tuner.HyperParameters, folder: Path, epochs: int | None = None) -> Trial:
+        """Return the planned runs of a trial.
+
+        Args:
+            hp: Its hyperparameters.
+            folder: Its folder, inside the tuner's.
+            epochs: How far to train; by default, as far as Hyperband or else the settings say.
+        """
+        settings = self.settings(hp)
+        is_hyperbands = "tuner/epochs" in hp.values
+        if epochs is not None and (not is_hyperbands or epochs > settings.epochs):
+            settings = settings.changed({"epochs": epochs})
+        epochs = epochs or hp.values.get("tuner/epochs") or settings.epochs
+        runs = {seed: self.request(settings).changed(seed=seed).plan(self.data) for seed in self.seeds}
+        k = settings.k if settings.selector is None else None
+        return Trial(
+            folder.resolve(), runs, epochs, self.criterion, {"values": describe(self.space.declare(hp)), "k": k}
+        )

@@ -14,22 +14,17 @@ from prl_keras.core import files
 from prl_keras.core.errors import UserError
 from prl_keras.report.search_page import write_search_page
 from prl_keras.runs import runner
-from prl_keras.runs.executors import run_locally
 from prl_keras.runs.planning import Run
 from prl_keras.runs.progress import progress_bar
+from prl_keras.runs.workers.pool import Pool
 from prl_keras.settings.describe import PYTHON, describe
 from prl_keras.settings.reading import is_path
 from prl_keras.storage.folders import CONFIG, read_config, unused_name
 from prl_keras.storage.run_folder import RunFolder
 from prl_keras.storage.stored_run import StoredRun
-from prl_keras.tuning.hypermodel import RECORD, HyperModel
+from prl_keras.tuning.hypermodel import HyperModel
+from prl_keras.tuning.trials import RECORD
 from prl_keras.tuning.tuners import PROJECT
-
-
-def ended_trials(root: Path) -> int:
-    """Return how many trials of the search in `root` have a score or have failed."""
-    records = map(files.read_json, (root / PROJECT).glob(f"trial_*/{RECORD}"))
-    return sum("scores" in record or "failure" in record for record in records)
 
 
 def _tables(root: Path, hypermodel: HyperModel) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, Any]]:
@@ -57,12 +52,13 @@ def _tables(root: Path, hypermodel: HyperModel) -> tuple[pd.DataFrame, pd.DataFr
     return pd.DataFrame(rows).dropna(axis="columns", how="all"), pd.concat(histories or [pd.DataFrame()]), chosen
 
 
-def run_best(root: Path, hypermodel: HyperModel, progress: bool) -> dict[str, Any]:
+def run_best(root: Path, hypermodel: HyperModel, pool: Pool, progress: bool) -> dict[str, Any]:
     """Write the tables, train the best setting on all the training data, and test it.
 
     Args:
         root: The search's folder.
         hypermodel: What was searched.
+        pool: Does the run.
         progress: Whether to show a progress bar.
 
     Returns:
@@ -82,7 +78,7 @@ def run_best(root: Path, hypermodel: HyperModel, progress: bool) -> dict[str, An
     sign = 1 if hypermodel.objective.direction == "max" else -1
     best = longest.loc[(sign * longest["score"]).idxmax()]
     settings = hypermodel.settings(chosen[best["trial"]])
-    result = _execute_best(root, _plan_best(hypermodel, chosen[best["trial"]]), progress)
+    result = _execute_best(root, _plan_best(hypermodel, chosen[best["trial"]]), pool, progress)
 
     values = describe(hypermodel.space.declare(chosen[best["trial"]]))
     measures = [name for name in ("bias", "error_expected", "error_all") if name in best]
@@ -119,13 +115,14 @@ def is_best_run_current(root: Path, hypermodel: HyperModel) -> bool:
     return RunFolder(root / "best", run.identity).is_complete()
 
 
-def _execute_best(root: Path, run: Run, progress: bool) -> dict[str, Any]:
+def _execute_best(root: Path, run: Run, pool: Pool, progress: bool) -> dict[str, Any]:
     folder = root / "best"
     if (folder / CONFIG).exists() and run.identity.differences(read_config(folder)):
         folder.rename(unused_name(root, "former-best"))  # more trials found a better one, or the test data changed
     with progress_bar("best run", show=progress) as bar:
-        job = functools.partial(runner.execute, run, folder.resolve())
-        [(_, failure)] = run_locally([job], 1, lambda _, done: bar(done))
+        pool.submit("best", functools.partial(runner.execute, run, folder.resolve()), bar)
+        _, failure = pool.next_outcome()
+        bar(1)
     if failure:
         raise UserError(f"The best setting failed when it was run on all the training data: {failure}")
     described = {name: value for name, value in run.identity.settings.items() if value not in (None, {})}

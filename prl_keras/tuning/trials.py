@@ -1,7 +1,9 @@
 """Training one setting on one seed, and scoring it on the validation split."""
 
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,9 +17,11 @@ from prl_keras.core.errors import UserError, check_choice
 from prl_keras.runs.learners import PassiveLearner
 from prl_keras.runs.planning import Run
 from prl_keras.runs.runner import Progress, train
+from prl_keras.runs.workers.jobs import Job
 from prl_keras.storage.run_folder import RunFolder
 from prl_keras.tasks.task import Task
 
+RECORD = "seeds.json"
 # The prioritized training loss is no objective: it falls with k and ε whether or not anything is learnt.
 DIRECTIONS = {"balanced": "max", "bias": "max", "probe_accuracy": "max", "error_expected": "min", "error_all": "min"}
 Objective = str | Callable[[Any, Task], float]
@@ -48,6 +52,51 @@ def weights_file(folder: Path, epochs: int) -> Path:
     return folder / f"score-{epochs:03}.weights.h5"
 
 
+@dataclass(frozen=True)
+class Trial:
+    """One setting of a search, on each of its seeds.
+
+    Attributes:
+        folder: Its own, inside the tuner's.
+        runs: Its run for each seed.
+        epochs: How far they are trained.
+        objective: What they are scored by.
+        facts: What else its record says of it.
+    """
+
+    folder: Path
+    runs: Mapping[int, Run]
+    epochs: int
+    objective: Objective
+    facts: Mapping[str, Any]
+
+    def _run_folder(self, seed: int) -> Path:
+        return self.runs[seed].folder_in(self.folder.parent).path
+
+    def _write_record(self, **entries: Any) -> None:
+        files.write_json(self.folder / RECORD, {**self.facts, "epochs": self.epochs, **entries})
+
+    @property
+    def first_weights(self) -> Path:
+        """The file of the first seed's weights, once it has ended."""
+        return weights_file(self._run_folder(next(iter(self.runs))), self.epochs)
+
+    def begin(self) -> Job:
+        """Note that the trial has begun, and return the job that trains and scores its seeds."""
+        self._write_record()
+        return functools.partial(score_seeds, list(self.runs.values()), self.folder.parent, self.epochs, self.objective)
+
+    def end(self, failure: str | None) -> dict[str, float] | None:
+        """Note how the job ended. Return the mean `score` and each seed's, or None if there is a `failure`."""
+        if failure:
+            self._write_record(failure=failure)
+            return None
+        scores = {seed: files.read_json(score_file(self._run_folder(seed), self.epochs)) for seed in self.runs}
+        self._write_record(scores=scores, runs={seed: run.name for seed, run in self.runs.items()})
+        each = {f"score_seed_{seed}": found["score"] for seed, found in scores.items()}
+        return {"score": float(np.mean(list(each.values()))), **each}
+
+
 def score_seeds(runs: Sequence[Run], root: Path, epochs: int, objective: Objective, progress: Progress) -> None:
     """Train each run of a trial, going on from where it stands, and write its scores.
 
@@ -69,9 +118,9 @@ def score_seeds(runs: Sequence[Run], root: Path, epochs: int, objective: Objecti
                 continue
             learner = cast(PassiveLearner, run.request.start(task))
             checkpoint = folder.read_checkpoint()
-            if checkpoint and len(checkpoint.history) > epochs:  # Hyperband drew it again, for a shorter trial
+            if checkpoint and len(checkpoint.state["tallies"]) > epochs:  # Hyperband drew it again, for a shorter trial
                 folder = RunFolder(path / f"epochs-{epochs}", run.identity)
-            train(learner, folder, progress, measurements=epochs)
+            train(learner, folder, progress, until=epochs * learner.steps_per_epoch)
             with files.atomic(weights_file(path, epochs)) as scratch:
                 learner.model.save_weights(scratch)
             scores = _scores(learner.model, learner.observer, task, learner.seed, objective)

@@ -54,7 +54,7 @@ def make_tuner(name: str, hypermodel: HyperModel, trials: int, seed: int, direct
         "seed": seed + 1,  # KerasTuner takes 0 for "no seed"
         "directory": str(directory),
         "project_name": PROJECT,
-        "overwrite": False,  # True would let any worker delete the folder
+        "overwrite": False,
         "max_consecutive_failed_trials": trials + 1,
     }
     if name == "hyperband":
@@ -68,7 +68,11 @@ def make_tuner(name: str, hypermodel: HyperModel, trials: int, seed: int, direct
     else:
         kind = GridSearch if name == "grid" else keras_tuner.RandomSearch
         tuner = kind(hypermodel, max_trials=trials, **options)
-    if isinstance(tuner.oracle, keras_tuner.Oracle):  # a worker's is only a client of the chief's
-        tuner.oracle.max_trials, tuner.oracle.verbose = trials, 0
-        internals.forget_ended_retries(tuner.oracle)
+    # A tuner reloads only if its own loop has run. Ours drives the oracle alone.
+    if (directory / PROJECT / "oracle.json").exists() and not tuner.oracle.trials:
+        tuner.oracle.reload()
+        if name == "grid":
+            internals.restore_grid_order(tuner.oracle)
+    tuner.oracle.max_trials, tuner.oracle.verbose = trials, 0
+    internals.forget_ended_retries(tuner.oracle)
     return tuner

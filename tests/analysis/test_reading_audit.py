@@ -8,6 +8,7 @@ from PIL import Image
 import prl_keras as prl
 from prl_keras.analysis.reading_audit import reading_findings
 from prl_keras.core import files
+from prl_keras.stored import redraw
 
 RNG = np.random.default_rng(0)
 
@@ -74,5 +75,5 @@ def test_a_study_says_how_it_read_and_numbers_an_arrays_stimuli_by_their_rows(tm
     data = files.read_json(run / "config.json")["data"]
     assert (data["reading"]["width"], data["version"]) == (8, 1)
     for folder in (run, tmp_path / "study"):
-        page = (folder / "report.html").read_text(encoding="utf-8")
+        page = redraw(folder).read_text(encoding="utf-8")
         assert "8 pixels wide and 6 high" in page and "learner: row 17." in page

@@ -1,3 +1,4 @@
+import os
 import shutil
 import signal
 import subprocess
@@ -54,9 +55,10 @@ def test_a_damaged_file_is_named(action, name, tmp_path):
     assert isinstance(error, prl.UserError) and f"{name} is damaged" in str(error)
 
 
+@pytest.mark.slow
 def test_a_run_that_is_interrupted_and_then_killed_ends_bit_identical(tmp_path):
     # The paper's network, for its batch norm and tuned kernels; and a schedule of levels.
-    network = 'model = {filters = 2, hidden = 8}\nexperiment = "onset"\nepochs = 36\n'
+    network = 'model = {filters = 2, hidden = 8}\nexperiment = "onset"\nepochs = 480\n'
     kept = [line for line in TINY_TOML.splitlines() if not line.startswith(("model", "experiment", "epochs"))]
     (tmp_path / "run.toml").write_text(network + "\n".join(kept))
     arguments, history = (
@@ -64,7 +66,7 @@ def test_a_run_that_is_interrupted_and_then_killed_ends_bit_identical(tmp_path):
         tmp_path / "killed" / "history.csv",
     )
     whole = prl.run(tmp_path / "run.toml", out=tmp_path / "whole")
-    for stop, epochs in ((signal.SIGINT, 3), (signal.SIGKILL, 9)):
+    for stop, epochs in ((signal.SIGINT, 3), (signal.SIGKILL, 31)):
         with subprocess.Popen([*PRL, *arguments], stderr=subprocess.PIPE, text=True) as process:
             wait_for(lambda epochs=epochs: history.exists() and history.read_text().count("\n") > epochs)
             process.send_signal(stop)
@@ -93,3 +95,12 @@ def test_audit_prints_the_levels():
     of_a_search = ["--set", "n_train=10", "--set", "n_test=5", "--set", "tuner=grid"]
     shown = CliRunner().invoke(app, ["audit", "symmetry", *of_a_search]).output
     assert "symmetry on MNIST sample" in shown and "top-bottom" in shown
+
+
+def test_a_file_with_a_relative_path_starts_quietly_with_onednn_left_on(tmp_path):
+    (tmp_path / "a.toml").write_text('experiment = "symmetry"\ndata = "nowhere"')
+    environment = {**os.environ, "TF_ENABLE_ONEDNN_OPTS": "1"}
+    del environment["TF_CPP_MIN_LOG_LEVEL"]
+    done = command("run", "a.toml", "--out", "out", cwd=tmp_path, env=environment)
+    assert len(done.stderr.splitlines()) <= 2 and done.stderr.splitlines()[-1].startswith("Error: data must be")
+    assert "TF_ENABLE_ONEDNN_OPTS" not in os.environ  # `configure` has run in this process

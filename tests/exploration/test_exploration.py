@@ -6,7 +6,8 @@ from helpers import images, run_settings, same_weights, tiny_task
 
 import prl_keras as prl
 from prl_keras import exploration as e
-from prl_keras.core import files
+from prl_keras.core import files, warm
+from prl_keras.exploration.rewards import Offer
 from prl_keras.runs.commands import run_here
 from prl_keras.runs.learners.bandit import BanditLearner, standardises
 
@@ -135,6 +136,7 @@ def test_any_sources_are_arms_and_the_reward_learns_from_pulls_alone():
     np.testing.assert_array_equal(agent.buffer.max((1, 2, 3)) > 0.2, np.concatenate(agent.pulled) == 1)
 
 
+@pytest.mark.slow
 def test_a_bandit_run_resumes_exactly_and_prefers_disentangled_data(tmp_path):
     settings = {"world": "synthetic", "rounds": 4, "pulls": 150, "steps": 200, "survey": {"ours": {}}}
     whole = run_here(settings, tmp_path / "whole")
@@ -153,6 +155,7 @@ def test_a_bandit_run_resumes_exactly_and_prefers_disentangled_data(tmp_path):
     assert (tmp_path / "whole" / "savedmodel" / "saved_model.pb").exists()
 
 
+@pytest.mark.slow
 def test_rendered_scenes_and_a_tasks_levels_make_whole_runs(tmp_path):
     short = {"rounds": 1, "pulls": 10, "steps": 2, "initial": 10}
     small = {"filters": 2, "hidden": 4, "latent": 2, "categories": 3}
@@ -166,3 +169,30 @@ def test_rendered_scenes_and_a_tasks_levels_make_whole_runs(tmp_path):
         and list(levels["share_by_arm"]) == ["0", "1", "2"]
         and levels["chance"] == pytest.approx(1 / 3)
     )
+
+
+@pytest.mark.parametrize("priority", [prl.priorities.SimilarityNovelty, lambda: prl.priorities.MemoryDistance(20, 2)])
+def test_guessing_turns_ahead_gives_what_pulling_one_at_a_time_does(priority, monkeypatch):
+    world = e.SourceWorld({name: prl.sources.arrays(images(50, seed=seed)) for seed, name in enumerate("abc")})
+    taken_back, take_back = [], Offer.take_back
+    monkeypatch.setattr(Offer, "take_back", lambda offer, keep: taken_back.append(keep) or take_back(offer, keep))
+    found = []
+    for most in (32, 1):
+        monkeypatch.setattr(Offer, "MOST_AT_ONCE", most)
+        agent = explorer(world, priority())
+        found.append([agent.explore(200), agent.pulled[1], agent.buffer, *agent.model.priority.get_weights()])
+    assert max(taken_back) > 4
+    for ahead, one_by_one in zip(*found, strict=True):
+        np.testing.assert_allclose(ahead, one_by_one, atol=1e-4)
+
+
+@pytest.mark.slow
+def test_a_warm_bandit_equals_one_alone_though_its_world_is_another(tmp_path):
+    settings = {"world": "synthetic", "rounds": 1, "pulls": 60, "steps": 20, "initial": 20}
+    with warm.keeping() as kept:
+        run_here({**settings, "agent": "random", "learning_rate": 0.1}, tmp_path / "before")
+        result = run_here({**settings, "seed": 1}, tmp_path / "warm")
+    assert kept.made == 1 and result == run_here({**settings, "seed": 1}, tmp_path / "alone")
+    ours, theirs = (prl.load_model(tmp_path / name / "model.keras") for name in ("warm", "alone"))
+    same_weights(ours, theirs)
+    assert ours.seed == ours.model.arguments["seed"] == 1

@@ -129,6 +129,7 @@ def test_figure_6_finds_the_epochs_in_which_the_colours_arrive(tmp_path):
     assert list(judged("prl-6", table, tmp_path)["verdict"]) == [HOLDS, FAILS, HOLDS, FAILS]
 
 
+@pytest.mark.slow
 def test_figures_5_and_7_show_what_their_runs_models_do(miniature, monkeypatch, tmp_path):
     monkeypatch.setattr(prl.Task, "network", {"name": "LinearAutoencoder"})  # rectified codes would tie as neighbours
     prl.reproduce(["fig5", "7"], "out", quick=True, seeds=1, epochs=2, progress=False)
@@ -183,6 +184,7 @@ def check_latent_space(row, network, task):
     assert row["eye_difference"] == pytest.approx(eye_difference(decoded) / eye_difference(at_two), rel=1e-3)
 
 
+@pytest.mark.slow
 def test_a_figure_shows_the_runs_that_its_caption_names(miniature, meanwhile, tmp_path):
     def reproduce(epochs):
         prl.reproduce("stability", "out", quick=True, epochs=epochs, progress=False)
@@ -210,6 +212,7 @@ def test_a_scale_that_makes_no_sense_is_refused_before_any_run(scale, tmp_path):
         prl.reproduce("prl-3", tmp_path, **scale)
 
 
+@pytest.mark.slow
 def test_fsdd_gets_ten_times_the_epochs_unless_they_are_given(real_data):
     for given, trained in ((None, 300), (5, 5)):
         cells = FIGURES["prl-3"].cells(Scale(audio=str(real_data / "fsdd"), epochs=given))

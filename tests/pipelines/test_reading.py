@@ -160,6 +160,7 @@ def test_each_ear_of_a_stereo_sound_is_manipulated_like_a_mono_one_and_keeps_its
             prl.Task(stereo, two_ears)
 
 
+@pytest.mark.slow
 def test_the_papers_presets_ask_for_what_they_need_unless_told_otherwise(tmp_path, monkeypatch):
     monkeypatch.setattr(prl.Task, "examples", lambda *_: np.zeros((2, 2, 8, 8, 1)))  # which saves compiling
     sounds = folder_of(tmp_path / "s", dict.fromkeys(["a.wav", "b.wav"], np.column_stack([NOISE, NOISE / 2])))

@@ -25,6 +25,7 @@ def forgotten_afterwards(monkeypatch):
     monkeypatch.setattr(learners.PassiveLearner, "methods", learners.PassiveLearner.methods)
 
 
+@pytest.mark.slow
 def test_a_new_control_is_shared_across_what_it_ignores_and_is_known_by_its_code(tmp_path, in_this_process):
     exec(example("Adding a control"), {"__name__": "__main__"})
     study = prl.Study("symmetry", methods=["half"], seeds=[0], epochs=1, grid={"k": [5, 9]}, **SMALL)
@@ -38,6 +39,7 @@ def test_a_new_control_is_shared_across_what_it_ignores_and_is_known_by_its_code
         prl.runs.register_method(prl.runs.PassiveLearner, prl.runs.Method("uniform", print))
 
 
+@pytest.mark.slow
 def test_a_new_learner_resumes_exactly_and_is_studied_in_other_processes(tmp_path):
     code = example("Adding a kind of learner")
     study = f"prl.Study('symmetry', learner='hoarder', seeds=[0], **{SMALL})"

@@ -13,6 +13,7 @@ from prl_keras.core import files
 from prl_keras.storage.folders import locked
 
 
+@pytest.mark.slow
 def test_a_run_writes_its_folder_and_has_the_weights_of_plain_fit(tmp_path):
     result = prl.run("disparity", out=tmp_path, **{**TINY, "epochs": 5, "seed": 3})
     task = prl.tasks.disparity(prl.sources.sample_digits().limited(100, 20))

@@ -40,6 +40,7 @@ def finished(tmp_path_factory):
         ("savedmodel/saved_model.pb", "cut", False),
     ],
 )
+@pytest.mark.slow
 def test_repeating_the_command_mends_a_run(name, damage, is_trained_again, finished, tmp_path):
     settings, whole, result = finished
     folder = shutil.copytree(whole, tmp_path / "run")
@@ -90,6 +91,7 @@ def test_renamed_files_make_another_run_and_an_infinite_argument_does_not(tmp_pa
     assert "other file names" in planned().differences(files.read_json(tmp_path / "config.json"))[0]
 
 
+@pytest.mark.slow
 def test_a_study_redoes_a_run_whose_report_is_there_but_not_its_result(finished, tmp_path, in_this_process):
     study = prl.Study(finished[0], seeds=[0], methods=["untrained", "uniform"])
     table = study.run(tmp_path, progress=False)
@@ -112,6 +114,7 @@ def test_data_that_changes_during_a_study_fails_the_run_and_the_next_command_pai
     assert configs[0]["data"] == configs[1]["data"] and not {*again["run"]} & {*table["run"]}
 
 
+@pytest.mark.slow
 def test_an_array_that_is_written_to_is_other_data_between_runs_and_during_one(tmp_path):
     stimuli = images(30)
     task = prl.Task(prl.sources.arrays(stimuli), prl.manipulations.Symmetry(), "both")
@@ -155,6 +158,7 @@ def test_a_history_that_a_spreadsheet_saved_again_gives_the_same_page(tmp_path):
     assert redraw(folder).read_bytes() == page
 
 
+@pytest.mark.slow
 def test_workers_have_the_constants_that_the_script_set_and_an_edit_is_another_study(tmp_path):
     script = """
 import os, sys, prl_keras as prl

@@ -1,4 +1,3 @@
-import os
 import signal
 import subprocess
 import sys
@@ -11,7 +10,6 @@ from helpers import PRL, TINY, TINY_TOML, command, page_text, python, wait_for
 
 import prl_keras as prl
 from prl_keras.core import files
-from prl_keras.runs import executors
 
 
 def test_a_grid_shares_its_controls():
@@ -50,6 +48,7 @@ def darkest(record):
     return -record.inputs[:, :, :6, 0][..., 0, 0] - record.error
 
 
+@pytest.mark.slow
 def test_controls_are_paired_a_failure_stops_nothing_and_finished_runs_are_skipped(tmp_path, in_this_process):
     (tmp_path / "people.csv").write_text("level,preference\n0,3\n4,2\n8,1\n")
     settings = {**TINY, "seeds": [0], "priority": darkest, "behaviour": tmp_path / "people.csv"}
@@ -81,6 +80,7 @@ def test_controls_are_paired_a_failure_stops_nothing_and_finished_runs_are_skipp
     assert "1 failed" in (tmp_path / "study" / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_a_scripts_own_priority_and_manipulation_reach_the_workers(tmp_path):
     script = """
 import sys, keras, numpy as np, prl_keras as prl
@@ -117,6 +117,7 @@ def test_a_study_returns_its_own_results_when_another_starts_in_its_folder(minia
     assert files.read_json(tmp_path / "out" / "config.json")["settings"]["seeds"] == [0]
 
 
+@pytest.mark.slow
 def test_a_study_of_bandits_compares_the_novelty_agent_with_the_random_one(tmp_path, in_this_process):
     short = {"rounds": 1, "pulls": 50, "steps": 20, "initial": 20, "alternate": 2}
     study = prl.Study("synthetic", seeds=[1], methods=["novelty", "random", "fixed"], arm="entangled", **short)
@@ -129,17 +130,11 @@ def test_a_study_of_bandits_compares_the_novelty_agent_with_the_random_one(tmp_p
     assert f"for its random control. The difference is {gain:+.2f}" in page_text(tmp_path / "study" / "report.html")
 
 
-def test_a_crash_is_one_jobs_failure():
-    jobs = [lambda progress: os._exit(9), lambda progress: progress(0.5)]
-    seen = []
-    outcomes = dict(executors.run_locally(jobs, 2, lambda *report: seen.append(report)))
-    assert "code 9" in outcomes[0] and outcomes[1] is None and seen == [(1, 0.5)]
-
-
+@pytest.mark.slow
 def test_dask_with_a_worker_killed_and_a_job_array_give_the_local_results(tmp_path, in_this_process):
     pytest.importorskip("distributed")
     (tmp_path / "s.toml").write_text(
-        TINY_TOML.replace("epochs = 2", "epochs = 20") + 'seeds = [0]\nmethods = ["prl", "uniform"]'
+        TINY_TOML.replace("epochs = 2", "epochs = 800") + 'seeds = [0]\nmethods = ["prl", "uniform"]'
     )
     dask, quiet = (
         [sys.executable, "-m", "dask"],

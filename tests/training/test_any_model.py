@@ -66,6 +66,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_with_every_sample_selected_it_is_keras(case, tmp_path):
     make, options, (x, y, weight) = CASES[case]
     plain, inner = make(), make()
@@ -114,6 +115,7 @@ def test_masked_steps_cost_nothing():
 
 
 @pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
+@pytest.mark.slow
 def test_mixed_precision_follows_float32(policy):
     def loss(name):
         keras.mixed_precision.set_global_policy(name)

@@ -56,6 +56,7 @@ def test_a_dataset_that_left_its_plan_is_refused(derive):
         linear(task).fit(derive(task.train(16)), verbose=0)
 
 
+@pytest.mark.slow
 def test_stages_change_at_exact_steps_and_a_continued_fit_is_the_same(tmp_path):
     task, seen = onset(), Tallies()
     whole = linear(task, priority=prl.priorities.MemoryDistance(9))
@@ -82,6 +83,7 @@ def test_a_schedule_starts_at_its_start_after_other_training():
     assert [np.count_nonzero(shown.sum(0)) for shown in seen.shown] == [1, 2, 3, 3, 3, 3]
 
 
+@pytest.mark.slow
 def test_backup_and_restore_resumes_exactly_and_leaves_the_next_fit_alone(tmp_path):
     def crash(epoch, logs):
         if epoch == 2:
@@ -98,6 +100,7 @@ def test_backup_and_restore_resumes_exactly_and_leaves_the_next_fit_alone(tmp_pa
     assert resumed.fit(task.train(10), epochs=2, verbose=0).epoch == [0, 1]
 
 
+@pytest.mark.slow
 def test_in_the_step_and_with_several_steps_per_call_it_is_the_same():
     task = tiny_task(
         prl.manipulations.Crossed(prl.manipulations.Disparity([0, 1]), prl.manipulations.Noise([0, 0.1])), "0/0"
@@ -110,6 +113,7 @@ def test_in_the_step_and_with_several_steps_per_call_it_is_the_same():
     same_weights(models[0], models[2], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_ordinary_keras_and_loading_in_a_process_with_and_without_the_package(tmp_path, capsys):
     task = tiny_task()
     model = prl.Prioritized(task.autoencoder(filters=2, hidden=4), selector=prl.selectors.TopK(4))
@@ -188,6 +192,7 @@ def strategy():
         ),
     ],
 )
+@pytest.mark.slow
 def test_two_devices_match_one(parts, strategy):
     # Batches of 13, 13, 13 and 1: uneven halves, and at the end an empty one.
     task = prl.Task(prl.sources.arrays(images(50)), prl.manipulations.Disparity([0, 1, 2]), 0)
@@ -202,6 +207,7 @@ def test_two_devices_match_one(parts, strategy):
         assert histories[1][name] == pytest.approx(values, rel=1e-3), name
 
 
+@pytest.mark.slow
 def test_two_devices_match_one_for_a_users_model_with_two_losses(strategy):
     x, y = images(7, side=2).reshape(7, 4), np.arange(7) % 3
     models, outcomes = [], []

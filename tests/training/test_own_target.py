@@ -45,6 +45,7 @@ def test_no_gradient_reaches_the_target():
     assert tape.gradient(error, network.get_layer("features").kernel) is None
 
 
+@pytest.mark.slow
 def test_a_run_measures_and_exports_the_error_of_the_features(tmp_path):
     task = tiny_task()
     result = prl.run(task, model=feature_autoencoder, loss="mse", epochs=1, batch_size=20, k=5, out=tmp_path)

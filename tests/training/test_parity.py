@@ -212,6 +212,7 @@ def assert_exports(network, wrapped, x, folder):
         ("add_loss", "one", "PyDataset", {}),
     ],
 )
+@pytest.mark.slow
 def test_weights_logs_and_exports_are_those_of_keras(kind, outputs, data, options, tmp_path):
     plain, logs = train(False, kind, outputs, data, **options)
     wrapped, our_logs = train(True, kind, outputs, data, **options)

@@ -66,6 +66,7 @@ def test_with_batch_norm_the_papers_step_sees_the_losers_and_winners_only_does_n
     assert not np.allclose(statistics(10, Full()), statistics(3, Full()), rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_k_equal_to_the_batch_is_ordinary_training_short_last_batch_included():
     plain = prl.models.LinearAutoencoder((4,), 2)
     plain.compile("adam", "mse")

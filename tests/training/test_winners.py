@@ -41,6 +41,7 @@ def test_the_table_names_the_samples_that_won(kind):
     assert set(history) <= {"loss", "val_loss"}
 
 
+@pytest.mark.slow
 def test_on_a_task_the_table_has_rows_and_levels_and_recording_changes_nothing():
     task = tiny_task(prl.manipulations.Contrast([1, 0.5]), 1)
     watched, plain = linear(task, priority=first_value), linear(task, priority=first_value)

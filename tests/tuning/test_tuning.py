@@ -1,17 +1,19 @@
-import socket
-import subprocess
+import shutil
 import tomllib
 
 import keras_tuner
 import pandas as pd
 import pytest
-from helpers import PRL, request, same_weights, tiny_task
+from helpers import ROOT, request, same_weights, tiny_task
 
 import prl_keras as prl
 from prl_keras.analysis.statistics import pareto_front
 from prl_keras.core import files
-from prl_keras.tuning import HyperModel, hypermodel, search, trials
-from prl_keras.tuning.tuners import make_tuner
+from prl_keras.runs.workers.pool import open_pool
+from prl_keras.runs.workers.worker import Worker
+from prl_keras.settings.search import SearchSettings
+from prl_keras.tuning import HyperModel, search, trials
+from prl_keras.tuning.searches import run_trials
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::sklearn.exceptions.ConvergenceWarning")
 SMALL = {"n_train": 60, "n_test": 10, "model": "LinearAutoencoder", "batch_size": 18, "epochs": 1}
@@ -48,7 +50,7 @@ def test_trials_never_see_the_test_split():
         ({"space": {"model.latent": [2]}, "latent": 3}, "the same setting"),
         ({"tuner": "hyperband", "trials": 20}, "needs 52 trials before one reaches 30 epochs"),
         ({"objective": "loss"}, "Unknown objective"),
-        ({"role": "worker"}, "HOST:PORT"),
+        ({"jobs": 0}, "jobs must be"),
     ],
 )
 def test_a_mistake_stops_the_search_before_it_starts(settings, message, tmp_path):
@@ -58,30 +60,31 @@ def test_a_mistake_stops_the_search_before_it_starts(settings, message, tmp_path
 
 
 @pytest.mark.parametrize("name", ["random", "grid", "bayesian", "hyperband"])
-def test_a_killed_search_resumes_and_repeats_no_trial(name, tmp_path, monkeypatch):
+def test_a_killed_search_resumes_with_other_jobs_and_repeats_no_trial(name, tmp_path, monkeypatch):
     """With scores that need no training, since it is the tuners that are tested."""
-    started = []
+    ended = []
 
-    def fit(self, hp, model, callbacks, **_):
-        started.append(callbacks[0].trial.trial_id)
-        if len(started) == 3:
+    def end(trial, failure):
+        if len(ended) == 2 and pool.size == 1:
             raise KeyboardInterrupt
-        model.save_weights(callbacks[1].filepath)
-        return {"score": hp["epsilon"] + hp["k_share"]}
+        ended.append((int(trial.folder.name[6:]), trial.facts["values"]))
+        return {"score": sum(trial.facts["values"].values())}
 
-    monkeypatch.setattr(HyperModel, "fit", fit)
-    monkeypatch.setattr("gc.collect", lambda: None)
+    monkeypatch.setattr(trials.Trial, "end", end)
+    monkeypatch.setattr(Worker, "do", lambda *_: None)
     model = HyperModel(
         tiny_task(), {"epsilon": [0, 0.5, 1], "k_share": [0.2, 0.4]}, model="LinearAutoencoder", batch_size=10, epochs=3
     )
-    with pytest.raises(KeyboardInterrupt):
-        make_tuner(name, model, 6, 0, tmp_path).search()
-    tuner = make_tuner(name, model, 6, 0, tmp_path)
-    tuner.search()
-    assert [int(trial) for trial in started] == [0, 1, 2, 2, 3, 4, 5]
-    assert name != "grid" or len({str(trial.hyperparameters.values) for trial in tuner.oracle.trials.values()}) == 6
+    plan = SearchSettings(tuner=name, trials=6)
+    with pytest.raises(KeyboardInterrupt), open_pool(1, None) as pool:
+        run_trials(plan, model, tmp_path, pool, progress=False)
+    with open_pool(3, None) as pool:
+        run_trials(plan, model, tmp_path, pool, progress=False)
+    assert sorted(number for number, _ in ended) == [0, 1, 2, 3, 4, 5]
+    assert name != "grid" or len({str(values) for _, values in ended}) == 6
 
 
+@pytest.mark.slow
 def test_a_promoted_trial_keeps_its_optimizer(tmp_path):
     asked = request("disparity", {**SMALL, "k": 5, "epochs": 3, "validation": 0.1})
     run = asked.plan(asked.load_task().data_facts())
@@ -95,6 +98,7 @@ def test_a_promoted_trial_keeps_its_optimizer(tmp_path):
     assert promoted == straight and promoted[0] != promoted[1]
 
 
+@pytest.mark.slow
 def test_a_stock_tuner_keeps_each_seed_and_gives_the_best_model(tmp_path, in_this_process):
     def objective(model, task):
         return float(model.model.get_weights()[1][0])
@@ -111,12 +115,13 @@ def test_a_stock_tuner_keeps_each_seed_and_gives_the_best_model(tmp_path, in_thi
 
 
 def test_when_every_trial_fails_the_first_cause_is_shown(tmp_path, monkeypatch):
-    monkeypatch.setattr(hypermodel, "run_locally", lambda *_: [(0, "The loss became nan.")])
+    monkeypatch.setattr(Worker, "do", lambda *_: "The loss became nan.")
     with pytest.raises(prl.UserError, match=r"All 4 trials failed\. The first: The loss became nan"):
         search("disparity", out=tmp_path, trials=4, progress=False, **SMALL)
 
 
-def test_a_search_with_a_chief_and_two_workers(tmp_path):
+@pytest.mark.slow
+def test_a_search_in_two_workers(tmp_path):
     settings = {"space": {"k_share": [0.2, 0.5], "epsilon": [0.1]}, "tuner": "grid", "seeds": [7], **SMALL}
     best = search("disparity", out=tmp_path / "search", jobs=2, progress=False, **settings)
     table = files.read_table(tmp_path / "search" / "trials.csv")
@@ -134,19 +139,16 @@ def test_a_search_with_a_chief_and_two_workers(tmp_path):
         assert (tmp_path / "search" / lost).exists()
 
 
-def test_a_worker_that_starts_before_its_chief_joins_it(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    settings = [f"--set={name}={value}" for name, value in {**SMALL, "seeds": [0]}.items()]
-    role = [*PRL, "tune", "disparity", "--trials=1", f"--out={tmp_path}", f"--address={address}", *settings, "--role"]
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([*role, "worker"], **quiet) as worker, subprocess.Popen([*role, "chief"], **quiet) as chief:
-        try:
-            assert (worker.wait(240), chief.wait(240)) == (0, 0)
-        finally:
-            worker.kill()
-            chief.kill()
-    assert (tmp_path / "best.json").exists()
+@pytest.mark.slow
+def test_a_search_of_format_1_goes_on_with_more_trials_whichever_process_had_its_oracle(tmp_path, in_this_process):
+    stored = ROOT / "tests" / "stored"
+    folder = shutil.copytree(stored / "format-1" / "search", tmp_path / "search")
+    (folder / "tuner" / "tuner0.json").rename(folder / "tuner" / "chief.json")
+    settings = {**files.read_json(folder / "config.json")["settings"]["run"], "data": stored / "stimuli.npz"}
+    search(settings, out=folder, seeds=[0], trials=2, progress=False)
+    before, now = (files.read_table(each / "trials.csv") for each in (stored / "format-1" / "search", folder))
+    assert list(now["status"]) == ["finished"] * 2 and now["score"][0] == before["score"][0]
+    assert list(now["trial"]) == [0, 1] and not now.duplicated(["k_share", "epsilon"]).any()
 
 
 def test_the_front_holds_the_trials_that_nothing_beats():

@@ -9,8 +9,10 @@ import numpy as np
 from prl_keras import exploration
 from prl_keras.analysis.disentanglement import mir
 from prl_keras.analysis.measurement import Observer
+from prl_keras.core import warm
 from prl_keras.core.component import call_checked
 from prl_keras.core.errors import UserError
+from prl_keras.core.own_code import OwnCode
 from prl_keras.core.streams import Stream
 from prl_keras.exploration import STRATEGIES, Boltzmann, Explorer, FactorWorld, World
 from prl_keras.exploration.rewards import Rewarder
@@ -23,11 +25,16 @@ from prl_keras.runs.learner import Learner, Method, State, assign_values, values
 from prl_keras.runs.make_parts import make_network, make_priority
 from prl_keras.runs.make_task import make_task, task_key
 from prl_keras.runs.measuring import CodeTest, measure_on_task
+from prl_keras.runs.reusing import InitialValues, bring_up_to_date, copy_values, engine_key
+from prl_keras.selectors import Full
 from prl_keras.settings.describe import describe
 from prl_keras.settings.runs import ExploreSettings
 from prl_keras.storage.history import Entry
 from prl_keras.storage.results import Choices, Outcome, Result
+from prl_keras.training.memory import check_fits, step_bytes
+from prl_keras.training.prioritized import Prioritized
 
+_ENGINES_KEPT = 4
 _FOR_TASKS_ONLY = ("n_train", "n_test", "expected", "schedule", "spectrogram")
 
 
@@ -103,12 +110,12 @@ class BanditLearner(Learner):
         return FactorWorld(generator) if settings.arms is None else FactorWorld(generator, settings.arms)
 
     @classmethod
-    def task_key(cls, settings: ExploreSettings) -> Hashable:
+    def task_key(cls, settings: ExploreSettings, code: OwnCode | None = None) -> Hashable:
         """Return a value that is equal for settings that give the same world."""
         seed = settings.seed if settings.world == "synthetic" else None  # that world is drawn anew for each seed
         arms = settings.arms if isinstance(settings.arms, dict) else {}
         objects = tuple(id(data) for data in arms.values() if not isinstance(data, str))
-        return task_key(settings), settings.world, json.dumps(describe(settings.arms)), objects, seed
+        return task_key(settings, code), settings.world, json.dumps(describe(settings.arms)), objects, seed
 
     @classmethod
     def algorithm_version(cls, settings: ExploreSettings) -> int:
@@ -116,32 +123,59 @@ class BanditLearner(Learner):
         return 1 + standardises(settings) + (settings.world == "shapes")
 
     def reset(self, seed: int) -> None:
-        """Make the network, the reward and the agent of this seed, with an empty buffer."""
+        """Put this seed's initial weights into a compiled explorer, with a new agent and an empty buffer."""
         settings, world = self.settings, self.task
         self.seed = seed
         self.batch_size = settings.batch_size or world.training["batch_size"]
-        learning_rate = settings.learning_rate or world.training["learning_rate"]
-        self.explorer = Explorer(
-            world,
-            agent=self.method.policy(settings, world),
-            priority=self._make_reward(settings.priority),
-            network=make_network(settings, world, seed),
-            optimizer=CoupledAdam(learning_rate, world.training["weight_decay"]),
-            capacity=settings.initial + settings.rounds * settings.pulls,
-            standardise=standardises(settings),
-            seed=seed,
-        )
-        self.model = self.explorer.model
-        self.model.check_savable()
+        self._agent, self._network = self.method.policy(settings, world), make_network(settings, world, seed)
+        step = (describe(world.priority), world.training["weight_decay"], standardises(settings))
+        key = engine_key(settings, self._network, world, step)
+        self.explorer, self._observer, initial = warm.reuse("bandit engine", key, self._make_engine, most=_ENGINES_KEPT)
+        initial.restore()
+        engine = self.explorer.model
+        copy_values(self._network.variables, engine.model.variables)
+        engine.optimizer.learning_rate = self._learning_rate
+        self.explorer.restart(world, self._agent, settings.initial + settings.rounds * settings.pulls, seed)
+        check_fits(engine, self.batch_size)
+        self.step_bytes = step_bytes(engine, self.batch_size)
         if settings.survey and world.generator is None:
             raise UserError("survey compares a world's sampling strategies, so it needs the world synthetic or shapes.")
         for given in settings.survey.values():
-            self._make_reward(given)(self.model.reader(world.sample(0, 2, np.random.default_rng(0))))
-        self._code_test = None if world.generator is None else CodeTest(self.model.reader, world.generator, seed)
+            self._make_reward(given)(self.explorer.model.reader(world.sample(0, 2, np.random.default_rng(0))))
+        self._code_test = (
+            None if world.generator is None else CodeTest(self.explorer.model.reader, world.generator, seed)
+        )
         self._last_round: list[Entry] = []
+
+    @property
+    def _learning_rate(self) -> float:
+        return self.settings.learning_rate or self.task.training["learning_rate"]
+
+    def _make_optimizer(self) -> CoupledAdam:
+        return CoupledAdam(self._learning_rate, self.task.training["weight_decay"])
+
+    def _make_engine(self) -> tuple[Explorer, Observer, InitialValues]:
+        parts = (self._network, self._make_reward(self.settings.priority), self._agent, self._make_optimizer())
+        explorer = Explorer(self.task, *parts, capacity=0, standardise=standardises(self.settings))
+        explorer.model.check_savable()
+        return explorer, Observer(explorer.model), InitialValues(explorer.variables)
+
+    @property
+    def model(self) -> Prioritized:  # type: ignore[override]
+        """The model so far, with this run's settings in its config. A later run may change it."""
+        engine = self.explorer.model
+        twin = Prioritized(self._network, engine.priority, Full(), seed=self.seed)
+        twin.compile(self._make_optimizer())
+        bring_up_to_date(twin, engine)
+        return twin
 
     def _make_reward(self, given: Any) -> Priority:
         return make_priority(given, self.task.priority, self.task.energy)
+
+    @property
+    def steps_done(self) -> int:  # type: ignore[override]
+        """Those of the rounds so far."""
+        return int(self.explorer.model.steps_done.numpy())
 
     @property
     def stops(self) -> range:
@@ -157,7 +191,7 @@ class BanditLearner(Learner):
         for _ in range(steps // settings.steps):
             number, samples = len(explorer.pulled), len(explorer.buffer)
             loss = explorer.learn(settings.steps, self.batch_size)
-            check_loss(loss, self.model.selector, f"in round {number}")
+            check_loss(loss, explorer.model.selector, f"in round {number}")
             self._last_round = [Entry("round", number), Entry("samples", samples), Entry("loss", loss)]
             if number <= settings.rounds:
                 self._last_round += self._pull_entries(explorer.explore(settings.pulls))
@@ -200,10 +234,10 @@ class BanditLearner(Learner):
 
     def conclude(self) -> Outcome:
         """Return what the agent chose, and a test on the task or of the code."""
-        world, method, steps = self.task, self.method.name, int(self.model.steps_done.numpy())
+        world, method, steps = self.task, self.method.name, self.steps_done
         choices = self._choices(steps)
         if world.task is not None:
-            tested = measure_on_task(Observer(self.model), world.task, method, steps, self.seed)
+            tested = measure_on_task(self._observer, world.task, method, steps, self.seed)
             return tested.extended(choices=choices, data=world.name)
         assert self._code_test is not None
         rng = np.random.default_rng(0)
@@ -230,7 +264,7 @@ class BanditLearner(Learner):
             known["survey"] = {name: self._survey(given) for name, given in self.settings.survey.items()}
         return Choices(
             agent=self.method.name,
-            reward=type(self.model.priority).__name__,
+            reward=type(explorer.model.priority).__name__,
             standardised=explorer.standardise,
             share_by_arm=dict(zip(world.arms, shares, strict=True)),
             pulls=pulls,
@@ -242,7 +276,7 @@ class BanditLearner(Learner):
         """The mean reward over a sequence of 1,000 samples of each strategy, each time with fresh novelty weights."""
         priority, generator = self._make_reward(given), self.task.generator
         assert generator is not None
-        rewarder = Rewarder(self.model.reader, priority)
+        rewarder = Rewarder(self.explorer.model.reader, priority)
         rewarder.calibrate(self.explorer.experience())
         fresh, means = priority.get_weights(), {}
         for index, strategy in enumerate(STRATEGIES):
@@ -250,7 +284,8 @@ class BanditLearner(Learner):
             factors = generator.factors(strategy, 1000, Stream.SURVEY.generator(self.seed, index))
             rewards = []
             for seed, block in enumerate(np.split(factors, 20)):
-                pull = rewarder.offer(generator.render(block), seed)
-                rewards += [pull(turn) for turn in range(len(block))]
+                offer = rewarder.offer(generator.render(block), seed)
+                for turns in np.array_split(range(len(block)), 2):
+                    rewards += offer.pull(turns.tolist()).tolist()
             means[strategy] = float(np.mean(rewards))
         return means

@@ -1,7 +1,6 @@
 """The passive learner, which weights each batch by its priority: PRL and its controls."""
 
 import math
-from typing import Any
 
 import keras
 import numpy as np
@@ -9,19 +8,25 @@ import numpy as np
 from prl_keras import selectors
 from prl_keras.analysis.measurement import Observer
 from prl_keras.analysis.preferences import Preference, observe_preference
-from prl_keras.core import files
+from prl_keras.core import files, warm
 from prl_keras.core.errors import UserError
+from prl_keras.pipelines.plan import Plan
+from prl_keras.priorities import Priority
 from prl_keras.runs.divergence import check_loss
 from prl_keras.runs.learner import Learner, Method, State, assign_values, values_of
 from prl_keras.runs.make_parts import make_network, make_part, make_priority
 from prl_keras.runs.measuring import measure_on_task
+from prl_keras.runs.reusing import Dial, InitialValues, bring_up_to_date, copy_values, engine_key, without_epsilon
 from prl_keras.selectors import Selector
+from prl_keras.settings.describe import describe
 from prl_keras.settings.runs import RunSettings
 from prl_keras.storage.history import Entry, by_level
 from prl_keras.storage.results import Outcome, Weighting
 from prl_keras.storage.stored_run import StoredRun
 from prl_keras.tasks.task import Task
+from prl_keras.training.epoch_loop import EpochLoop
 from prl_keras.training.epochs import shares
+from prl_keras.training.memory import check_fits, step_bytes
 from prl_keras.training.prioritized import Prioritized
 
 
@@ -56,7 +61,7 @@ def as_the_batches_say(settings: RunSettings) -> Selector:
 
 
 def _has_batches_to_skip(settings: RunSettings) -> int:
-    return int(by_priority(settings).may_reject_all)
+    return int(settings.selector is not None and by_priority(settings).may_reject_all)
 
 
 _SELECTION = ("k", "epsilon", "selector", "winners_only")
@@ -68,8 +73,33 @@ YOKED = Method("yoked", as_the_batches_say, follows=PRL, is_default=True, revisi
 UNTRAINED = Method("untrained", every_sample, ignores=_SELECTION + _TRAINING, trains=False, is_default=True)
 
 
+_EARLY_EPOCHS = 30
+_MEASURE_STEPS, _WEIGHTS_STEPS = 240, 1200  # one and five of the paper's epochs
+_ENGINES_KEPT = 6
+
+
+def _steps_per_epoch(settings: RunSettings, task: Task) -> int:
+    return math.ceil(len(task.source.train) / settings.batch_size)
+
+
+class _Engine:
+    """A prepared model with its compiled passes, which one run after another starts afresh."""
+
+    def __init__(self, model: Prioritized, epsilon: Dial) -> None:
+        self.model, self._epsilon = model, epsilon
+        self.observer, self.loop = Observer(model), EpochLoop(model)
+        self.variables = [*model.variables, *model.optimizer.variables]
+        self._initial = InitialValues(self.variables)
+
+    def restart(self, network: keras.Model, epsilon: float, learning_rate: float) -> None:
+        self._initial.restore()
+        copy_values(network.variables, self.model.model.variables)
+        self._epsilon.set(epsilon)
+        self.model.optimizer.learning_rate = learning_rate
+
+
 class PassiveLearner(Learner):
-    """Trains a `Prioritized` model on a task, and is measured after each epoch.
+    """Trains a `Prioritized` model on a task, and is measured at the ends of epochs.
 
     A method's policy is a function from the settings to a selector.
     """
@@ -79,7 +109,6 @@ class PassiveLearner(Learner):
     methods = (PRL, UNIFORM, FULL, YOKED, UNTRAINED)
     settings: RunSettings
     task: Task
-    model: Prioritized
 
     @classmethod
     def algorithm_version(cls, settings: RunSettings) -> int:
@@ -88,73 +117,112 @@ class PassiveLearner(Learner):
         ignored_class = getattr(settings.loss, "ignore_class", None)
         return 1 + (reduction != "sum_over_batch_size" or ignored_class is not None)
 
+    @classmethod
+    def check(cls, settings: RunSettings, method: Method, task: Task) -> None:
+        """Refuse more winners than a batch has samples, and too few steps for the task's schedule."""
+        method.policy(settings).check(settings.batch_size)
+        if method.trains:
+            task.schedule.boundaries(settings.epochs * _steps_per_epoch(settings, task))
+
     def reset(self, seed: int) -> None:
-        """Make the compiled and built model of this seed."""
+        """Put this seed's initial weights, with the run's ε and learning rate, into a compiled model."""
         settings, task = self.settings, self.task
-        self.seed = seed
-        self.model = Prioritized(
-            make_network(settings, task, seed),
-            make_priority(settings.priority, {"name": "Compression"}, task.energy),
-            self.method.policy(settings),
-            winners_only=settings.winners_only and "winners_only" not in self.method.ignores,
-        )
-        self.model.selector.check(settings.batch_size)
-        if self.stops:
-            task.schedule.boundaries(self.stops[-1])
-        self.model.compile(task.optimizer(settings.learning_rate, settings.weight_decay), loss=settings.loss)
-        self.model.check_savable()
-        self.model.prepare(task.first_batch())
-        self.observer = Observer(self.model)
+        self.check(settings, self.method, task)
+        self.seed, self.steps_per_epoch = seed, _steps_per_epoch(settings, task)
+        self._network, self._selector = make_network(settings, task, seed), self.method.policy(settings)
+        self._winners_only = settings.winners_only and "winners_only" not in self.method.ignores
+        structure, epsilon = without_epsilon(self._selector)
+        step = (describe(structure), self._winners_only, self.method.follows is None, settings.batch_size)
+        inputs = (task.design, task.spectrogram, task.source.shape, task.source.rate, self.steps_per_epoch)
+        has_labels = task.source.train.labels is not None
+        key = engine_key(settings, self._network, task, step, inputs, has_labels, settings.loss, settings.weight_decay)
+        self._engine = warm.reuse("passive engine", key, self._make_engine, most=_ENGINES_KEPT)
+        self._engine.restart(self._network, epsilon, settings.learning_rate)
+        self.observer, self.step_bytes = self._engine.observer, step_bytes(self._engine.model, self._largest_batch)
+        self._twin: Prioritized | None = None
         self._tallies: list[np.ndarray] = []  # for each epoch, who was shown and who won
         self._logs: dict[str, float] = {}
+        self._last_epochs = 0  # those of the last `advance`
         self._yoke: np.ndarray | None = None
-        self._batches: Any = None
+        self._is_started = False
         self._untrained: Preference | None = None
+
+    @property
+    def _largest_batch(self) -> int:
+        return min(self.settings.batch_size, len(self.task.source.train))
+
+    def _compiled(self, priority: Priority, selector: Selector) -> Prioritized:
+        settings = self.settings
+        model = Prioritized(self._network, priority, selector, winners_only=self._winners_only)
+        model.compile(self.task.optimizer(settings.learning_rate, settings.weight_decay), loss=settings.loss)
+        return model
+
+    def _make_engine(self) -> "_Engine":
+        priority = make_priority(self.settings.priority, {"name": "Compression"}, self.task.energy)
+        self._compiled(priority, self._selector).check_savable()
+        epsilon = Dial()
+        model = self._compiled(priority, without_epsilon(self._selector, epsilon)[0])
+        model.prepare(self.task.first_batch())
+        check_fits(model, self._largest_batch)
+        return _Engine(model, epsilon)
+
+    @property
+    def model(self) -> Prioritized:  # type: ignore[override]
+        """The model so far, with this run's settings in its config. A later run may change it."""
+        engine = self._engine.model
+        self._twin = self._twin or self._compiled(engine.priority, self._selector)
+        bring_up_to_date(self._twin, engine)
+        return self._twin
 
     def follow(self, leader: StoredRun) -> None:
         """Train on as many samples of each level, in each batch, as `leader` did."""
         self._yoke = leader.arrays("winners")["tally"]
 
     @property
-    def steps_per_epoch(self) -> int:
-        """The batches that the training stimuli fill."""
-        return math.ceil(len(self.task.source.train) / self.settings.batch_size)
+    def steps_done(self) -> int:  # type: ignore[override]
+        """Those of the whole epochs so far."""
+        return len(self._tallies) * self.steps_per_epoch
+
+    def _is_due(self, epoch: int, early_epochs: int, later_steps: int) -> bool:
+        """Early on, every so many epochs. Later, whenever the steps pass a multiple, so tiny epochs cost nothing."""
+        if epoch <= _EARLY_EPOCHS:
+            return epoch % early_epochs == 0
+        steps = epoch * self.steps_per_epoch
+        return steps // later_steps > (steps - self.steps_per_epoch) // later_steps
 
     @property
-    def stops(self) -> range:
-        """The end of each epoch."""
-        epochs = self.settings.epochs if self.method.trains else 0
-        return range(self.steps_per_epoch, epochs * self.steps_per_epoch + 1, self.steps_per_epoch)
+    def stops(self) -> list[int]:
+        """The end of each of the first 30 epochs, and then that of an epoch every 240 steps, and of the last."""
+        last = self.settings.epochs if self.method.trains else 0
+        epochs = [epoch for epoch in range(1, last + 1) if epoch == last or self._is_due(epoch, 1, _MEASURE_STEPS)]
+        return [epoch * self.steps_per_epoch for epoch in epochs]
 
     def advance(self, steps: int) -> None:
         """Train for the whole epochs that `steps` make up."""
         self._test_untrained()
-        if self._batches is None:
-            self._batches = self.task.train(self.settings.batch_size, self.seed, yoke=self._yoke)
-        watch = keras.callbacks.LambdaCallback(on_train_batch_end=self._check_step)
-        for _ in range(steps // self.steps_per_epoch):
-            done = len(self._tallies)
-            span = {"initial_epoch": done, "epochs": done + 1, "total_epochs": self.settings.epochs}
-            logs = self.model.fit(self._batches, callbacks=[watch], verbose=0, **span).history
-            self._logs = {name: values[0] for name, values in logs.items() if not name.startswith("share_")}
-            self._tallies.append(np.asarray(self.model.tally))
-
-    def _check_step(self, step: int, logs: dict[str, Any]) -> None:
-        check_loss(float(logs["loss"]), self.model.selector, f"at step {step + 1} of epoch {len(self._tallies) + 1}")
-
-    @property
-    def _variables(self) -> list[keras.Variable]:
-        return [*self.model.variables, *self.model.optimizer.variables]
+        model, loop, task = self._engine.model, self._engine.loop, self.task
+        if not self._is_started:
+            plan = Plan(task.presenter, task.schedule, self.settings.batch_size, self.seed, False, self._yoke)
+            loop.start(plan, self.settings.epochs)
+            self._is_started = True
+        model.reset_metrics()
+        self._last_epochs = steps // self.steps_per_epoch
+        for epoch in range(len(self._tallies), len(self._tallies) + self._last_epochs):
+            for step, logs in enumerate(loop.steps(epoch)):
+                check_loss(float(logs["loss"]), self._selector, f"at step {step + 1} of epoch {epoch + 1}")
+            self._tallies.append(loop.tally())
+        model.epochs_done.assign(len(self._tallies))
+        self._logs = {name: float(value) for name, value in logs.items()}
 
     @property
     def state(self) -> State:
         """The weights of the network, the parts and the optimizer, and who has won so far."""
-        return {**values_of(self._variables), "tallies": np.array(self._tallies)}
+        return {**values_of(self._engine.variables), "tallies": np.array(self._tallies)}
 
     @state.setter
     def state(self, state: State) -> None:
         self._test_untrained()
-        assign_values(self._variables, state)
+        assign_values(self._engine.variables, state)
         self._tallies = list(state["tallies"])
 
     def _quick_test(self) -> Preference:
@@ -175,8 +243,8 @@ class PassiveLearner(Learner):
         return won, shown
 
     def measure(self) -> list[Entry]:
-        """Return the last epoch's loss and winners, and a quick test."""
-        won, shown = self._shares(self._tallies[-1])
+        """Return the loss and the winners since the last stop, and a quick test."""
+        won, shown = self._shares(np.array(self._tallies[-self._last_epochs :]))
         tested = self._quick_test()
         return [
             Entry("epoch", len(self._tallies)),
@@ -189,11 +257,11 @@ class PassiveLearner(Learner):
         ]
 
     def store_weights(self, run: StoredRun) -> None:
-        """Keep the network after the first epoch and after every fifth."""
+        """Keep the network after the first epoch and every fifth up to the 30th, and then every 1,200 steps."""
         epoch = len(self._tallies)
-        if epoch == 1 or epoch % 5 == 0:
+        if epoch == 1 or self._is_due(epoch, 5, _WEIGHTS_STEPS):
             with files.atomic(run.weights_file(epoch)) as scratch:
-                self.model.model.save_weights(scratch)
+                self._engine.model.model.save_weights(scratch)
 
     def conclude(self) -> Outcome:
         """Return the test on all stimuli, and who won in training."""
@@ -203,13 +271,12 @@ class PassiveLearner(Learner):
             winners["won_by_level"], winners["shown_by_level"] = self._shares(tallies)
             arrays["winners"] = {"tally": tallies}
         weighting = Weighting(
-            winners_only=self.model.winners_only,
-            effective_epsilon=getattr(self.model.selector, "effective_epsilon", None),
+            winners_only=self._winners_only,
+            effective_epsilon=getattr(self._selector, "effective_epsilon", None),
             untrained_bias=untrained.bias,
             n_monitored=len(untrained.rows),
             epochs=len(self._tallies),
             **winners,
         )
-        steps = int(self.model.steps_done.numpy())
-        tested = measure_on_task(self.observer, self.task, self.method.name, steps, self.seed)
+        tested = measure_on_task(self.observer, self.task, self.method.name, self.steps_done, self.seed)
         return tested.extended(arrays, weighting=weighting)
