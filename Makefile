@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TESTS := not slow
 
-.PHONY: demo test lint docs wheel
+.PHONY: demo test test-all lint docs wheel
 
 demo: .venv/installed
 	$(BIN)/prl demo --out runs/demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist worksteal -q
+	$(BIN)/pytest -n 2 --dist worksteal -q -m "$(TESTS)"
+
+test-all:
+	$(MAKE) test TESTS=
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
