@@ -1,7 +1,7 @@
-"""Time `fit` on the four experiments, in turn with its baselines. Run it on a quiet machine.
+"""Time `fit` on the four experiments, in turn with a baseline. Run it on a quiet machine.
 
     python benchmarks/step.py --data MNIST --audio FSDD \
-        --outside "python prl_torch.py {experiment} prl --time-steps {steps} --threads {threads}"
+        --outside "python prl_torch.py {experiment} prl --time-steps {steps} --threads {threads} --tuned"
 
 Every measurement is a fresh process, held to as many cores as it has threads. An outside command
 must print `ms_per_step` and a number.
@@ -53,25 +53,21 @@ def matrix_rate():
     return 2 * 1024**3 / min(times)
 
 
-def measure(case, stock, options):
+def measure(case, options):
     import resource
 
     started = time.perf_counter()
     experiment, threads, winners_only = CASES[case]
     import prl_keras as prl
 
-    if not stock:
-        prl.configure(threads)
+    prl.configure(threads)
     import keras
-    import tensorflow as tf
 
-    if stock:
-        tf.config.threading.set_intra_op_parallelism_threads(threads)
     task = getattr(prl.tasks, experiment)(options.audio if experiment == "itd" else options.data)
     task = task.on(task.source.limited(len(task.source.train) // 250 * 250, None))  # full batches only
-    network = task.autoencoder(kernels="stock" if stock else "auto")
+    network = task.autoencoder()
     model = prl.Prioritized(network, prl.priorities.Compression(task.energy), winners_only=winners_only)
-    model.compile(task.optimizer(), jit_compile=not stock)
+    model.compile(task.optimizer())
     times = []
 
     def tick(batch, logs):
@@ -108,32 +104,26 @@ def main():
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--steps", type=int, default=60)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--stock-repeats", type=int, default=3)
-    parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--measure", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.measure:
-        return measure(options.measure[0], options.measure[1] == "stock", options)
+        return measure(options.measure, options)
 
-    print(
-        "| case | ms per step (range) | stock Keras | ratio | outside | ratio | "
-        "first step (s) | peak (MB) | share of matrix rate |"
-    )
-    print("|---" * 9 + "|")
+    print("| case | ms per step (range) | outside | ratio | first step (s) | peak (MB) | share of matrix rate |")
+    print("|---" * 7 + "|")
     for case in options.cases:
         experiment, threads, _ = CASES[case]
-        found = {"ours": [], "stock": [], "outside": []}
-        for repeat in range(options.repeats):
-            for kind in ["ours", "stock"][: 1 + (repeat < options.stock_repeats)]:
-                found[kind].append(launch([sys.executable, *sys.argv, "--measure", case, kind], threads))
+        found = {"ours": [], "outside": []}
+        for _ in range(options.repeats):
+            found["ours"].append(launch([sys.executable, *sys.argv, "--measure", case], threads))
             if options.outside:
                 fill = {"experiment": experiment, "steps": options.steps, "threads": threads}
                 found["outside"].append(launch([word.format(**fill) for word in shlex.split(options.outside)], threads))
         ours = {name: statistics.median(each[name] for each in found["ours"]) for name in found["ours"][0]}
         times = [each["ms_per_step"] for each in found["ours"]]
         row = [case, f"{ours['ms_per_step']:.1f} ({min(times):.1f}–{max(times):.1f})"]
-        for kind in ("stock", "outside"):
-            theirs = statistics.median(each["ms_per_step"] for each in found[kind]) if found[kind] else None
-            row += [f"{theirs:.1f}", f"{theirs / ours['ms_per_step']:.2f}"] if theirs else ["–", "–"]
+        theirs = statistics.median(each["ms_per_step"] for each in found["outside"]) if options.outside else None
+        row += [f"{theirs:.1f}", f"{theirs / ours['ms_per_step']:.2f}"] if theirs else ["–", "–"]
         row += [f"{ours['first_step_s']:.0f}", f"{ours['peak_mb']:.0f}", f"{ours['share_of_rate']:.0%}"]
         print(f"| {' | '.join(row)} |", flush=True)
 
