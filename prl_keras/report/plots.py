@@ -130,12 +130,12 @@ def stacked_shares(ax: Axes, x: Any, shares: np.ndarray, names: Sequence[str], t
 
     Args:
         ax: Where to draw.
-        x: The times, one apart.
+        x: The epoch or round, from 1, at which each row ends.
         shares: (times, names).
         names: What each share is of.
         title: The legend's.
     """
-    edges = np.append(np.asarray(x) - 0.5, np.max(x) + 0.5)
+    edges = np.append(0, x) + 0.5
     areas = ax.stackplot(edges, np.vstack([shares, shares[-1]]).T, colors=level_colours(len(names)), step="post")
     if len(names) <= 16:
         ax.legend(areas[::-1], list(names)[::-1], title=title, loc="center left", bbox_to_anchor=(1, 0.5))

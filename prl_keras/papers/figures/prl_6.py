@@ -48,7 +48,8 @@ def claims(table: pd.DataFrame) -> Iterator[Claim]:
     ):
         epoch = onset.loc[onset["colours"] >= colours, "epoch"].min()
         if epoch > 1:
-            rise = pick(onset, "loss", epoch=epoch) / pick(onset, "loss", epoch=epoch - 1) - 1
+            before = onset.loc[onset["epoch"] < epoch, "epoch"].max()  # tiny epochs aren't all measured
+            rise = pick(onset, "loss", epoch=epoch) / pick(onset, "loss", epoch=before) - 1
             yield claim(f"onset: PRL's loss {text}", [(f"relative change at epoch {epoch}", estimate(rise))], judge)
 
 
