@@ -16,8 +16,8 @@ from prl_keras.pipelines.sources.disk import DiskArray
 from prl_keras.pipelines.spectrogram import Spectrogram
 
 _MAX_CACHE_BYTES = 4 * 2**30
-_CACHED_AT_ONCE = 64
-_TRANSFORMED_AT_ONCE = 8
+_CACHED_AT_ONCE = 128
+_TRANSFORMED_AT_ONCE = 16
 
 
 class Presenter:

@@ -10,7 +10,7 @@ from scipy import stats
 import prl_keras as prl
 from prl_keras.core import files, randomness
 from prl_keras.core.component import build_part
-from prl_keras.core.tensors import standardise
+from prl_keras.core.tensors import sparse_product, standardise
 
 
 def test_importing_the_package_and_its_command_line_starts_nothing():
@@ -75,3 +75,13 @@ def test_a_users_class_never_takes_a_shipped_name():
     assert type(build_part(prl.priorities.Priority, "Compression")) is prl.priorities.Compression
     with pytest.raises(prl.UserError, match="Unknown priority 'Mine'"):
         build_part(prl.priorities.Priority, "Mine")
+
+
+@pytest.mark.parametrize("matrix", [np.eye(3), [[0, 0, 0], [2, 0, -1]], np.zeros((2, 3)), np.eye(3)[::-1]])
+def test_a_sparse_product_equals_the_dense_one_in_values_and_gradients(matrix):
+    matrix, x = np.array(matrix, np.float32), tf.reshape(tf.range(12.0), (3, 4))
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(x)
+        fast, plain = sparse_product(matrix, x), tf.matmul(matrix, x)
+    np.testing.assert_allclose(fast, plain)
+    np.testing.assert_allclose(tf.convert_to_tensor(tape.gradient(fast, x, plain)), tape.gradient(plain, x, plain))

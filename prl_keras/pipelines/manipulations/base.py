@@ -94,7 +94,8 @@ class Manipulation(Component):
         if self.domain and len(stimuli.shape) != {"image": 4, "sound": 3}[self.domain]:
             raise UserError(f"{type(self).__name__} takes a batch of {self.domain}s. Received: shape {stimuli.shape}.")
         changed = self.call(stimuli, tf.broadcast_to(tf.cast(level, tf.int32), (count,)), seeds)
-        return materialize(changed)  # a step reads it several times
+        # A step reads an image several times. A sound is read once, and storing its ears interleaved is slow.
+        return materialize(changed) if self.domain == "image" else changed
 
     def call(self, stimuli: tf.Tensor, level: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
         """Return the changed stimuli, of one shape at all levels.
