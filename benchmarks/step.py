@@ -24,33 +24,9 @@ CASES = {
     "symmetry": ("symmetry", 1, False),
     "itd": ("itd", 1, False),
     "onset": ("onset", 1, False),
+    "sparse": ("disparity", 1, False),
 }
 WARM_UP = 10
-
-
-def step_flops(network, batch):
-    """Of the layers' matrix products: once forward and twice back, less the first layer's input gradient."""
-    stages = [*network.down, *network.up]
-    positions = [stage.size.num_elements() for stage in network.down]
-    convolutions = [
-        n * s.convolution.kernel.numpy().size for n, s in zip(positions + positions[::-1], stages, strict=True)
-    ]
-    dense = [
-        layer.kernel.numpy().size for layer in (network.to_hidden, network.to_code, network.from_code, network.to_maps)
-    ]
-    return 2 * batch * (3 * sum(convolutions + dense) - convolutions[0])
-
-
-def matrix_rate():
-    import tensorflow as tf
-
-    a, multiply = tf.random.normal((1024, 1024)), tf.function(lambda a, b: a @ b, jit_compile=True)
-    times = []
-    for _ in range(12):
-        start = time.perf_counter()
-        multiply(a, a)
-        times.append(time.perf_counter() - start)
-    return 2 * 1024**3 / min(times)
 
 
 def measure(case, options):
@@ -65,7 +41,7 @@ def measure(case, options):
 
     task = getattr(prl.tasks, experiment)(options.audio if experiment == "itd" else options.data)
     task = task.on(task.source.limited(len(task.source.train) // 250 * 250, None))  # full batches only
-    network = task.autoencoder()
+    network = prl.models.SparseAutoencoder(task.shape) if case == "sparse" else task.autoencoder()
     model = prl.Prioritized(network, prl.priorities.Compression(task.energy), winners_only=winners_only)
     model.compile(task.optimizer())
     times = []
@@ -79,9 +55,8 @@ def measure(case, options):
     )
     seconds = (times[-1] - times[WARM_UP]) / options.steps
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    flops = step_flops(network, 250) / 3 + step_flops(network, 50) if winners_only else step_flops(network, 250)
     found = {"ms_per_step": 1000 * seconds, "first_step_s": times[0] - started, "peak_mb": peak}
-    print(json.dumps({**found, "share_of_rate": flops / seconds / matrix_rate()}))
+    print(json.dumps(found))
 
 
 def launch(command, threads):
@@ -109,8 +84,8 @@ def main():
     if options.measure:
         return measure(options.measure, options)
 
-    print("| case | ms per step (range) | outside | ratio | first step (s) | peak (MB) | share of matrix rate |")
-    print("|---" * 7 + "|")
+    print("| case | ms per step (range) | outside | ratio | first step (s) | peak (MB) |")
+    print("|---" * 6 + "|")
     for case in options.cases:
         experiment, threads, _ = CASES[case]
         found = {"ours": [], "outside": []}
@@ -124,7 +99,7 @@ def main():
         row = [case, f"{ours['ms_per_step']:.1f} ({min(times):.1f}–{max(times):.1f})"]
         theirs = statistics.median(each["ms_per_step"] for each in found["outside"]) if options.outside else None
         row += [f"{theirs:.1f}", f"{theirs / ours['ms_per_step']:.2f}"] if theirs else ["–", "–"]
-        row += [f"{ours['first_step_s']:.0f}", f"{ours['peak_mb']:.0f}", f"{ours['share_of_rate']:.0%}"]
+        row += [f"{ours['first_step_s']:.0f}", f"{ours['peak_mb']:.0f}"]
         print(f"| {' | '.join(row)} |", flush=True)
 
 
