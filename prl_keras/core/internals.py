@@ -6,6 +6,7 @@ changes one fails there, and not as a wrong number elsewhere.
 
 import functools
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
+from keras.src.backend.common.global_state import get_global_attribute, set_global_attribute
 from keras.src.backend.common.masking import get_keras_mask
 from keras.src.losses.loss import squeeze_or_expand_to_same_rank
 from keras.src.trainers.compile_utils import CompileLoss
@@ -38,6 +40,16 @@ def allows_xla(model: keras.Model) -> bool:
 
 
 # Layers and models
+
+
+def name_counts() -> dict[str, int]:
+    """Return how many objects of each kind Keras has named so far, as in "dense_3"."""
+    return dict(get_global_attribute("object_name_uids", {}))
+
+
+def set_name_counts(counts: dict[str, int]) -> None:
+    """Make Keras go on naming from these `name_counts`."""
+    set_global_attribute("object_name_uids", defaultdict(int, counts))
 
 
 def all_layers(layer: keras.Layer) -> list[keras.Layer]:

@@ -36,6 +36,13 @@ def test_the_barrier_reaches_xla_and_changes_no_value():
     assert "opt-barrier" in function.experimental_get_compiler_ir(X)("hlo")
 
 
+def test_keras_names_layers_again_from_earlier_counts():
+    counts = internals.name_counts()
+    names = [layers.Dense(1).name for _ in range(2)]
+    internals.set_name_counts(counts)
+    assert layers.Dense(1).name == names[0] != names[1]
+
+
 def test_keras_says_which_models_allow_xla():
     assert internals.allows_xla(keras.Sequential([layers.Dense(1)]))
     assert not internals.allows_xla(keras.Sequential([layers.StringLookup(vocabulary=["a"])]))

@@ -81,7 +81,9 @@ def main() -> None:
     jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_receive, args=(parent, jobs), daemon=True).start()
     configure(threads=1)
-    first_size = None
+    from prl_keras.core import internals  # it imports TensorFlow, which `configure` must do first
+
+    first_size, names = None, internals.name_counts()
     with warm.keeping() as kept:
         while True:
             sys.path[:], folder, job = jobs.get()
@@ -95,6 +97,9 @@ def main() -> None:
             gc.collect()
             if kept.made > made_before:
                 gc.freeze()  # so that collecting after later jobs passes over TensorFlow's millions of objects
+                names = internals.name_counts()
+            # TensorFlow keeps a kernel for each new name of a variable, which adds up to megabytes for each run.
+            internals.set_name_counts(names)
             size = psutil.Process().memory_info().rss
             first_size = first_size or size
             is_broken = failure is not None and not is_mistake
