@@ -87,7 +87,7 @@ def product_groups(pad: Size, small: Size, large: Size, channels: int) -> tuple[
     winograd = is_small and channels >= _MIN_CHANNELS
     rows, columns = (_along_axis(*axis, winograd) for axis in zip(pad, small, large, strict=True))
     groups = _merged([_crossed(down, across) for down, across in itertools.product(rows, columns)])
-    return tuple(group._replace(shares_weights=not is_small) for group in groups)
+    return tuple(Group(group.taps, group.inputs, group.outputs, shares_weights=not is_small) for group in groups)
 
 
 def _along_axis(pad: int, small: int, large: int, winograd: bool) -> tuple[Group, ...]:

@@ -22,7 +22,7 @@ def test_no_other_file_uses_a_private_name_of_the_libraries():
     package = ROOT / "prl_keras"
     files = [*package.glob("training/*.py"), *package.glob("models/*.py"), package / "pipelines" / "plan.py"]
     found = [line.strip() for file in files for line in file.read_text("utf-8").splitlines() if private.search(line)]
-    assert [line for line in found if not re.search(r"\._(fields|replace)\b", line)] == []  # public in named tuples
+    assert [line for line in found if "._fields" not in line] == []  # a record's own
 
 
 @pytest.mark.parametrize("xla", [False, True])
