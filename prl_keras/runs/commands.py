@@ -6,7 +6,8 @@ from typing import Any
 
 from prl_keras.runs.learners import BanditLearner, choose_learner
 from prl_keras.runs.planning import Request
-from prl_keras.runs.runner import Progress, execute, no_progress
+from prl_keras.runs.progress import Progress, no_progress
+from prl_keras.runs.runner import execute
 from prl_keras.settings.reading import given_settings
 
 

@@ -1,7 +1,6 @@
 """The one loop that trains any learner: advance, measure, checkpoint, finish."""
 
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,20 +8,15 @@ from prl_keras.core.errors import UserError
 from prl_keras.report.run_page import write_run_page
 from prl_keras.runs.learner import Learner
 from prl_keras.runs.planning import Run
+from prl_keras.runs.progress import Progress, no_progress
 from prl_keras.storage.folders import REPORT
 from prl_keras.storage.history import History
 from prl_keras.storage.run_folder import Checkpoint, RunFolder
 from prl_keras.storage.stored_run import MODEL, SAVED_MODEL, StoredRun
 from prl_keras.training.saving import load_model
 
-#: Takes the share of the work that is done.
-Progress = Callable[[float], None]
 # A checkpoint is written at a stop once this much would be lost without it.
 _CHECKPOINT_STEPS, _CHECKPOINT_SECONDS = 40, 2.0
-
-
-def no_progress(done: float) -> None:
-    """Show nothing."""
 
 
 def execute(

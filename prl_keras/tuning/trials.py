@@ -16,7 +16,8 @@ from prl_keras.core import files
 from prl_keras.core.errors import UserError, check_choice
 from prl_keras.runs.learners import PassiveLearner
 from prl_keras.runs.planning import Run
-from prl_keras.runs.runner import Progress, train
+from prl_keras.runs.progress import Progress
+from prl_keras.runs.runner import train
 from prl_keras.runs.workers.jobs import Job
 from prl_keras.storage.run_folder import RunFolder
 from prl_keras.tasks.task import Task

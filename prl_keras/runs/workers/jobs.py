@@ -7,6 +7,8 @@ from typing import Any
 import cloudpickle
 import keras
 
+from prl_keras.runs.progress import Progress
+
 #: Is called with `progress=`, a function of the share that is done. What it returns is dropped.
 Job = Callable[..., Any]
 
@@ -21,7 +23,7 @@ def pack(job: Job) -> bytes:
     return cloudpickle.dumps(functools.partial(_do, registered, job))
 
 
-def _do(registered: dict[str, Any], job: Job, progress: Callable[[float], None]) -> None:
+def _do(registered: dict[str, Any], job: Job, progress: Progress) -> None:
     for full_name, thing in registered.items():
         package, _, name = full_name.rpartition(">")
         keras.saving.register_keras_serializable(package, name)(thing)

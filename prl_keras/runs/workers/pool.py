@@ -6,17 +6,16 @@ import os
 import queue
 import tempfile
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
 from prl_keras.core.errors import UserError, check_number
+from prl_keras.runs.progress import Progress, no_progress
 from prl_keras.runs.workers.jobs import Job, pack
 from prl_keras.runs.workers.resources import default_workers, worker_environment
 from prl_keras.runs.workers.worker import Worker
-
-Progress = Callable[[float], None]
 
 
 class Pool(abc.ABC):
@@ -30,7 +29,7 @@ class Pool(abc.ABC):
     def size(self) -> int:
         """How many jobs it can do at a time."""
 
-    def submit(self, key: Hashable, job: Job, progress: Progress = lambda done: None) -> None:
+    def submit(self, key: Hashable, job: Job, progress: Progress = no_progress) -> None:
         """Queue a `job`, which `next_outcome` will call `key`. A local worker reports its `progress`."""
         self._start(job, progress).add_done_callback(lambda future: self._ended.put((key, future)))
 

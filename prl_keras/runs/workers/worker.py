@@ -7,11 +7,12 @@ import sys
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from multiprocessing.connection import Client, Connection
 from pathlib import Path
 from typing import IO
 
+from prl_keras.runs.progress import Progress, no_progress
 from prl_keras.runs.workers.serving import KEY_VARIABLE, Ended
 
 _COMMAND = [sys.executable, "-P", "-m", "prl_keras.runs.workers.serving"]
@@ -74,7 +75,7 @@ class Worker:
         self._is_stopped = False
         self._starting = threading.Lock()
 
-    def do(self, job: bytes, progress: Callable[[float], None] = lambda done: None) -> str | None:
+    def do(self, job: bytes, progress: Progress = no_progress) -> str | None:
         """Do a job, and wait for its end.
 
         Args:
