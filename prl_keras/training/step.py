@@ -8,6 +8,7 @@ import keras
 import tensorflow as tf
 
 from prl_keras.core import internals, randomness
+from prl_keras.models.dense import LinearAutoencoder, SparseAutoencoder
 from prl_keras.models.losses import weighted_sum
 from prl_keras.models.reader import ForwardPass, Reader
 from prl_keras.models.record import Record
@@ -98,7 +99,7 @@ class PrioritizedStep(internals.SelfBuildingModel):
         settings = self.step_settings
         batch = unpack(data, settings.plan)
         seeds = randomness.sample_seeds(self.draw_seed, self.steps_done, batch.size, devices.first_row(batch.size))
-        if self.winners_only:
+        if self.winners_only or self._losers_add_nothing():
             seen = self.forward(batch, seeds)
             scores, weights = self._select(seen.record, batch)
             best_weights, winners = tf.math.top_k(weights, self.selector.winners(batch.size, settings.batch_size))
@@ -178,6 +179,11 @@ class PrioritizedStep(internals.SelfBuildingModel):
             logged += term.factor * logged_value
             by_output.append(logged_value)
         return BatchLoss(share + minimised / devices.count(), share * devices.count() + logged, by_output)
+
+    def _losers_add_nothing(self) -> bool:
+        """Whether a training pass over the winners alone gives the same update, since no sample affects another."""
+        is_plain = type(self.model) in (LinearAutoencoder, SparseAutoencoder) and self.reader.loss is None
+        return is_plain and devices.count() == 1 and self.selector.winners(tf.constant(1), None) is not None
 
     def _select(self, record: Record, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
         """The scores and the weights of the global batch."""
