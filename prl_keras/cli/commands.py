@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from prl_keras.cli.options import Data, Epochs, Jobs, Out, Scheduler, Seed, Set, Threads, given
+from prl_keras.cli.options import Data, Epochs, Jobs, Out, Scheduler, Seed, Set, Steps, Threads, given
 from prl_keras.core.runtime import configure, leave_gpus_to_workers
 
 app = typer.Typer(
@@ -72,26 +72,28 @@ def demo(out: Out = Path("runs/demo"), seed: Seed = None, jobs: Jobs = None, set
         typer.echo(f"{method}: {bias:.0%} of the test digits are reconstructed best at zero disparity")
 
 
-@app.command(epilog="Example: prl run disparity --epochs 10 --set k=25 --out runs/k25")
+@app.command(epilog="Example: prl run disparity --steps 2400 --set k=25 --out runs/k25")
 def run(
     subject: Subject,
     out: Out,
     method: Annotated[str | None, Option(help="prl (the default), uniform, full, yoked or untrained.")] = None,
     data: Data = None,
+    steps: Steps = None,
     epochs: Epochs = None,
     seed: Seed = None,
     threads: Threads = None,
     set_: Set = None,
 ) -> None:
     """Train and test one model. Repeat the command to resume."""
-    _run_one(given(subject, set_, method=method, data=data, epochs=epochs, seed=seed), out, threads)
+    _run_one(given(subject, set_, method=method, data=data, steps=steps, epochs=epochs, seed=seed), out, threads)
 
 
-@app.command(epilog="Example: prl study disparity --epochs 10 --out runs/controls")
+@app.command(epilog="Example: prl study disparity --steps 2400 --out runs/controls")
 def study(
     subject: WorldOrSubject,
     out: Annotated[Path | None, Option(metavar="DIR", help="The folder for the results.")] = None,
     data: Data = None,
+    steps: Steps = None,
     epochs: Epochs = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
@@ -100,7 +102,7 @@ def study(
     set_: Set = None,
 ) -> None:
     """Run a grid of settings and seeds, with paired controls."""
-    settings = given(subject, set_, data=data, epochs=epochs)
+    settings = given(subject, set_, data=data, steps=steps, epochs=epochs)
     if count:
         configure()
         from prl_keras.studies.study import Study
@@ -145,12 +147,13 @@ def reproduce(
     _done(out)
 
 
-@app.command(epilog="Example: prl tune disparity --trials 10 --epochs 5 --out runs/search")
+@app.command(epilog="Example: prl tune disparity --trials 10 --out runs/search")
 def tune(
     subject: Subject,
     out: Out,
     data: Data = None,
     trials: Annotated[int | None, Option(metavar="N", help="Trials at most; 20, or Hyperband's own.")] = None,
+    steps: Steps = None,
     epochs: Epochs = None,
     tuner: Annotated[str | None, Option(help="random (the default), grid, bayesian or hyperband.")] = None,
     objective: Annotated[
@@ -168,10 +171,13 @@ def tune(
     from prl_keras.tuning import search
 
     settings = given(
-        subject, set_, data=data, trials=trials, epochs=epochs, tuner=tuner, objective=objective, seed=seed
+        subject, set_, data=data, trials=trials, steps=steps, epochs=epochs, tuner=tuner, objective=objective, seed=seed
     )
     best = search(settings, out=out, jobs=jobs, scheduler=scheduler)
-    typer.echo("Best: " + ", ".join(f"{name} = {value}" for name, value in best["settings"].items()))
+    if best.get("learned", True):
+        typer.echo("Best: " + ", ".join(f"{name} = {value}" for name, value in best["settings"].items()))
+    else:
+        typer.echo("No winner: the best setting hasn't learned. Train for more steps, or on more stimuli.")
     _done(out)
 
 

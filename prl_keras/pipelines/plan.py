@@ -71,9 +71,12 @@ class Plan:
     @property
     def has_batch_without_winner(self) -> bool:
         """Whether the run that this plan is yoked to rejected a whole batch."""
-        return self.yoke is not None and not np.asarray(self.yoke)[..., 1].any(axis=-1).all()
+        if self.yoke is None:
+            return False
+        was_taken, has_winner = (np.asarray(self.yoke)[..., column].any(axis=-1) for column in (0, 1))
+        return bool((was_taken & ~has_winner).any())
 
-    def draws(self, epoch: int, total_epochs: int) -> dict[str, np.ndarray]:
+    def draws(self, epoch: int, total_epochs: float) -> dict[str, np.ndarray]:
         """Return each position's stimulus (`row`), `level`, `seed` and `step` in one epoch."""
         split, design = self.presenter.source.train, self.presenter.design
         rng = epoch_generator(self.seed, epoch)
@@ -81,7 +84,8 @@ class Plan:
         chance = rng.random(len(split))
         seeds = rng.integers(2**31 - 1, size=len(split))
         steps = np.arange(len(split)) // self.batch_size
-        probabilities = self.schedule.at(epoch * self.steps + np.arange(self.steps), total_epochs * self.steps)
+        total_steps = round(total_epochs * self.steps)
+        probabilities = self.schedule.at(epoch * self.steps + np.arange(self.steps), total_steps)
         levels = np.zeros(len(split), int)
         for threshold in probabilities.cumsum(1).T[:-1]:
             levels += chance >= threshold[steps]
@@ -105,13 +109,13 @@ class Plan:
             )
         return self._draws_by_step(epoch, total)
 
-    def batches_for_step(self, epoch: int, total_epochs: int) -> Iterator[dict[str, np.ndarray]]:
+    def batches_for_step(self, epoch: int, total_epochs: float) -> Iterator[dict[str, np.ndarray]]:
         """Return the batches of one `epoch` of `total_epochs` as arrays. The step renders them, if it can."""
         presenter, split = self.presenter, self.presenter.source.train
         rendered = not self.in_step and (presenter.cache(split) or not presenter.design.compiles)
         return (with_stimuli(presenter, split, batch, rendered) for batch in self._draws_by_step(epoch, total_epochs))
 
-    def _draws_by_step(self, epoch: int, total: int) -> Iterator[dict[str, np.ndarray]]:
+    def _draws_by_step(self, epoch: int, total: float) -> Iterator[dict[str, np.ndarray]]:
         draws = self.draws(epoch, total)
         for step in range(self.steps):
             part = slice(step * self.batch_size, (step + 1) * self.batch_size)

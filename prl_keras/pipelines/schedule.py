@@ -81,6 +81,10 @@ class Schedule:
         """Whether there is more than one stage."""
         return len(self.ends) > 1
 
+    def overall(self) -> np.ndarray:
+        """Return each level's probability over the whole of training."""
+        return np.diff(self.ends, prepend=0) @ self.probabilities
+
     def boundaries(self, total_steps: int) -> np.ndarray:
         """Return the first step of each stage but the first, in a training of `total_steps`.
 

@@ -118,6 +118,11 @@ class Learner(abc.ABC):
     def stops(self) -> Sequence[int]:
         """The numbers of steps after which the learner is measured. The last is the length of its training."""
 
+    @property
+    def depends_on_length(self) -> bool:
+        """Whether its first steps would differ in a longer run, so that a finished one can't be trained further."""
+        return True
+
     @abc.abstractmethod
     def advance(self, steps: int) -> None:
         """Train for `steps` more, which lead to the next of `stops`.

@@ -20,11 +20,12 @@ from prl_keras.tasks.experiments import PRESETS, Preset
 from prl_keras.tasks.task import Task
 
 _TASK_SETTINGS = ("options", "data", "source", "expected", "schedule", "spectrogram")
+_EXPOSURE = ("exposure_share", "onset_time")
 
 
 def task_key(settings: LearnerSettings, code: OwnCode | None = None) -> Hashable:
     """Return a value that is equal for `settings` that give the same task. `code` hashes a user's objects."""
-    names = ("experiment", "manipulation", "n_train", "n_test", "validation", *_TASK_SETTINGS)
+    names = ("experiment", "manipulation", "n_train", "n_test", "validation", *_EXPOSURE, *_TASK_SETTINGS)
     described = json.dumps(describe([getattr(settings, name, None) for name in names], code))
     seed = settings.seed if settings.experiment == "mixed" else None  # that world is drawn anew for each seed
     objects = (id(settings.task), None if isinstance(settings.data, str) else id(settings.data))
@@ -44,7 +45,13 @@ def make_task(settings: LearnerSettings) -> Task:
     validation = getattr(settings, "validation", None)
     if validation:
         source = source.for_validation(validation)
-    return task if source is task.source else task.on(source)
+    task = task if source is task.source else task.on(source)
+    share, onset = (getattr(settings, name, None) for name in _EXPOSURE)
+    if share is None and onset is None:
+        return task
+    if settings.schedule is not None and task.schedule.changes:
+        raise UserError("exposure_share and onset_time would replace the stages of your schedule. Keep one of the two.")
+    return task.exposed(share, onset)
 
 
 def _whole_task(settings: LearnerSettings) -> Task:

@@ -7,6 +7,7 @@ from typing import Any
 from prl_keras.core.errors import UserError
 from prl_keras.report.run_page import write_run_page
 from prl_keras.runs.learner import Learner
+from prl_keras.runs.lengthening import borrow_from_shorter, lengthen_in_place
 from prl_keras.runs.planning import Run
 from prl_keras.runs.progress import Progress, no_progress
 from prl_keras.storage.folders import REPORT
@@ -22,7 +23,7 @@ _CHECKPOINT_STEPS, _CHECKPOINT_SECONDS = 40, 2.0
 def execute(
     run: Run, path: Path, progress: Progress = no_progress, *, shared: bool = False, task: Any = None
 ) -> StoredRun:
-    """Bring a run's folder to its finished state, from wherever it stands.
+    """Bring a run's folder to its finished state, from wherever it stands, or from a shorter run.
 
     Args:
         run: The planned run.
@@ -42,8 +43,12 @@ def execute(
     """
     task = run.load_task() if task is None else task
     learner = run.request.start(task)
-    with RunFolder(path, run.identity, lean=shared).open(wait=shared) as folder:
+    folder = RunFolder(path, run.identity, lean=shared)
+    lengthen_in_place(folder, learner)
+    with folder.open(wait=shared):
         if not folder.is_finished():
+            if shared:
+                borrow_from_shorter(folder, run, learner)
             if run.leader is not None:
                 leader_path = path.with_name(run.leader.name) if shared else path / run.leader.request.method.name
                 leader = execute(run.leader, leader_path, shared=shared, task=task)
@@ -76,11 +81,11 @@ def train(learner: Learner, folder: RunFolder, progress: Progress, until: int | 
         history.add(learner.measure())
         learner.store_weights(StoredRun(folder.path))
         is_worth_saving = stop - saved_steps >= _CHECKPOINT_STEPS or time.monotonic() - saved_at > _CHECKPOINT_SECONDS
-        if is_worth_saving or stop == until:
+        if stop == stops[-1] and until is None:
+            folder.write_history(history)  # a longer run needn't stop here, so the checkpoint before this one stays
+        elif is_worth_saving or stop in stops[-2:]:
             folder.write_checkpoint(Checkpoint(learner.state, history))
             saved_steps, saved_at = stop, time.monotonic()
-        elif stop == stops[-1]:
-            folder.write_history(history)
         progress(stop / stops[-1])
 
 

@@ -84,8 +84,13 @@ class Settings(BaseModel):
                 raise UserError(f"The setting {name} has no effect here: {reason}.")
 
     @classmethod
-    def essential(cls, described: Mapping[str, Any]) -> dict[str, Any]:
-        """Return what makes two runs the same, beside their data: those of `described` that aren't defaults."""
+    def length(cls, described: Mapping[str, Any], data: Mapping[str, Any]) -> int | None:
+        """Return the steps of the `described` run on this `data`; or None if such runs can't be trained further."""
+        return None
+
+    @classmethod
+    def essential(cls, described: Mapping[str, Any], data: Mapping[str, Any]) -> dict[str, Any]:
+        """Return what makes two runs on this `data` the same: those of `described` that aren't defaults."""
         defaults = _described_defaults(cls)
         # Data is known by its fingerprint, so that it may move.
         return {name: value for name, value in described.items() if name != "data" and value != defaults.get(name)}

@@ -1,10 +1,12 @@
 """The settings of one run. The manual's pages on settings and on the bandit explain each of them."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
 from prl_keras.settings.base import Count, Part, Seed, Settings, Share, Size, Whole
+from prl_keras.settings.length import LENGTH_SETTINGS, canonical_length, total_steps
 
 Experiment = Literal["disparity", "symmetry", "itd", "onset", "categories", "mixed"]
 WorldName = Literal["synthetic", "shapes"]
@@ -44,7 +46,10 @@ class RunSettings(LearnerSettings):
     kind: ClassVar[str] = "run"
 
     method: str = "prl"
-    epochs: Annotated[Count, Field(le=100_000)] = 30
+    steps: Annotated[Count, Field(le=1_000_000)] | None = None
+    epochs: Annotated[Count, Field(le=100_000)] | None = None
+    exposure_share: Annotated[Share, Field(lt=1)] | None = None
+    onset_time: Annotated[Share, Field(lt=1)] | None = None
     batch_size: Count = 250
     k: Count = 50
     epsilon: Share = 0.04
@@ -63,7 +68,23 @@ class RunSettings(LearnerSettings):
             )
         if self.selector is not None and (self.k, self.epsilon) != (50, 0.04):
             raise ValueError("k and epsilon set the default selector. With another, set selector.k and the like.")
+        if self.steps and self.epochs:
+            raise ValueError("steps and epochs both give the length of training. Keep one of the two.")
         return self
+
+    @classmethod
+    def length(cls, described: Mapping[str, Any], data: Mapping[str, Any]) -> int:
+        """Return the steps of the `described` run on this `data`."""
+        return total_steps(described, data["n_train"])
+
+    @classmethod
+    def essential(cls, described: Mapping[str, Any], data: Mapping[str, Any]) -> dict[str, Any]:
+        """Return what makes two runs on this `data` the same. Their length may be given either way."""
+        found = {
+            name: value for name, value in super().essential(described, data).items() if name not in LENGTH_SETTINGS
+        }
+        has_no_length = described["method"] == "untrained" and not any(map(described.get, LENGTH_SETTINGS))
+        return found if has_no_length else found | canonical_length(described, data["n_train"])
 
 
 class ExploreSettings(LearnerSettings):

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from prl_keras.core.errors import UserError
+from prl_keras.settings.length import LENGTH_SETTINGS
 
 
 def nested(changes: Mapping[str, Any], base: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """Return `base` with `changes` laid over it. A dotted key goes into a table.
+    """Return `base` with `changes` laid over it. A dotted key goes into a table, and a length replaces the other.
 
     Raises:
         UserError: If a dotted key reaches into something that is no table.
@@ -18,6 +19,8 @@ def nested(changes: Mapping[str, Any], base: Mapping[str, Any] | None = None) ->
         {'priority': {'name': 'Compression', 'energy': 'sobel'}}
     """
     result = dict(base or {})
+    if set(changes) & set(LENGTH_SETTINGS):
+        result = {name: value for name, value in result.items() if name not in LENGTH_SETTINGS}
     whole_tables_first = sorted(changes.items(), key=lambda item: "." in item[0])
     for key, value in whole_tables_first:
         head, dot, rest = key.partition(".")

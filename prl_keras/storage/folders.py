@@ -37,8 +37,7 @@ def read_config(path: Path) -> dict[str, Any]:
             f"{path} has format version {config['format_version']}, and this prl_keras reads up to "
             f"{FORMAT_VERSION}. Upgrade prl_keras."
         )
-    is_old_study = config["format_version"] == 1 and config["kind"] == "study"
-    return format_1.study_config(config) if is_old_study else config
+    return format_1.config(config) if config["format_version"] == 1 else config
 
 
 def existing_config(path: Path, kind: str) -> dict[str, Any] | None:

@@ -26,9 +26,15 @@ def result(stored: Mapping[str, Any], config: Mapping[str, Any]) -> dict[str, An
     return {**stored, "method": stored["agent"], "survey": survey}
 
 
-def study_config(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a study's config as format 2 has it. Format 1 knew studies of passive learners only."""
-    return {**stored, "ranking": ["prl", "uniform", "full", "yoked", "untrained"]}
+def config(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a config as format 2 has it, with what format 1 took for granted."""
+    if stored["kind"] == "study":
+        rule = {"margin": 0.1, "is_sequential": False}
+        return {**stored, "ranking": ["prl", "uniform", "full", "yoked", "untrained"], "rule": rule}
+    if stored["kind"] == "search":
+        settings = stored["settings"]
+        return {**stored, "settings": {**settings, "checkpoints": 1, "run": {"epochs": 30, **settings["run"]}}}
+    return dict(stored)
 
 
 def history(rows: Iterable[Mapping[str, Any]]) -> History:

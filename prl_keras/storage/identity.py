@@ -11,6 +11,7 @@ from prl_keras.core.errors import UserError
 from prl_keras.core.own_code import OwnCode
 from prl_keras.settings.base import Settings
 from prl_keras.settings.describe import PYTHON, describe
+from prl_keras.settings.length import LENGTH_SETTINGS
 from prl_keras.storage.folders import new_config
 
 
@@ -50,15 +51,30 @@ class Identity:
         return cls(type(settings), described, data, version + data.get("version", 1) - 1, code)
 
     @functools.cached_property
+    def _essential(self) -> dict[str, Any]:
+        return self.schema.essential(self.settings, self.data)
+
+    def _hash_of(self, settings: Mapping[str, Any]) -> str:
+        facts = [self.schema.kind, settings, self.data["fingerprint"], self.algorithm_version]
+        return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:12]
+
+    @functools.cached_property
     def hash(self) -> str:
         """Twelve characters that stand for the identity in a folder's name."""
-        facts = [
-            self.schema.kind,
-            self.schema.essential(self.settings),
-            self.data["fingerprint"],
-            self.algorithm_version,
-        ]
-        return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:12]
+        return self._hash_of(self._essential)
+
+    @property
+    def hash_without_length(self) -> str:
+        """Like `hash`, but the same for runs that differ only in how long they train."""
+        return self._hash_of({name: value for name, value in self._essential.items() if name not in LENGTH_SETTINGS})
+
+    def is_longer_than(self, config: Mapping[str, Any]) -> bool:
+        """Return whether a stored run, given by its config, is this one but for a shorter training."""
+        ours, theirs = (self.schema.length(settings, self.data) for settings in (self.settings, config["settings"]))
+        if ours is None or theirs is None or theirs >= ours:
+            return False
+        lengthened = {**config["settings"], **{name: self.settings[name] for name in LENGTH_SETTINGS}}
+        return not self.differences({**config, "settings": lengthened})
 
     def config(self) -> dict[str, Any]:
         """Return what the run's `config.json` holds."""
@@ -66,11 +82,17 @@ class Identity:
 
     def differences(self, config: Mapping[str, Any]) -> list[str]:
         """Return in words what a stored run, given by its config, has that this one doesn't."""
-        theirs, ours = self.schema.essential(config["settings"]), self.schema.essential(self.settings)
-        found = [
-            _other_setting(name, config["settings"].get(name), self.settings.get(name), config["format_version"])
-            for name in sorted({*theirs, *ours})
-            if theirs.get(name) != ours.get(name)
+        stored = config["settings"]
+        theirs, ours = self.schema.essential(stored, self.data), self._essential
+        names = {name for name in {*theirs, *ours} if theirs.get(name) != ours.get(name)}
+        found = []
+        their_length = self.schema.length(stored, self.data)
+        if their_length is not None and names & set(LENGTH_SETTINGS):
+            names -= set(LENGTH_SETTINGS)
+            found.append(f"epochs = {stored['epochs']}" if stored["epochs"] else f"steps = {their_length}")
+        found += [
+            _other_setting(name, stored.get(name), self.settings.get(name), config["format_version"])
+            for name in sorted(names)
         ]
         if config["data"]["fingerprint"] != self.data["fingerprint"]:
             found.append(f"other data: {config['data']['name']}, as it was read then")

@@ -1,6 +1,7 @@
 """The folder that one run or search owns: who may write it, whether it is finished, and how it resumes."""
 
 import json
+import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -23,7 +24,7 @@ _CHECKPOINT = "checkpoint.npz"
 #: What only training can give, beside a learner's own arrays.
 _RESULTS = (
     *(RESULT, MODEL, HISTORY, "weights", "errors.npz", "examples.npz", "winners.npz", "code.npz"),
-    *("best.json", "trials.csv", "histories.csv"),  # a search's
+    *("best.json", "trials.csv", "histories.csv", "finalists.csv"),  # a search's
 )
 #: What is made from the results in seconds.
 _VIEWS = (REPORT, SAVED_MODEL, "history.csv", "stimuli.csv")
@@ -100,9 +101,31 @@ class RunFolder:
                 self.write_history(checkpoint.history)  # format 1 has it as a CSV file alone
         files.write_json(self.path / CONFIG, config)
 
-    def set_aside(self, names: Iterable[str]) -> None:
-        """Move the entries with these `names` to `replaced-N/`. What looks damaged may have been edited."""
-        aside = unused_name(self.path, "replaced")
+    @property
+    def continuation(self) -> Path:
+        """The file in which a finished run keeps its last checkpoint, for longer runs to go on from."""
+        return self.path / f"continuation-{self.identity.hash_without_length}.npz"
+
+    def lengthen(self) -> None:
+        """Turn the shorter run that the folder holds into this one, stopped. Its results move to `shorter-N/`."""
+        if self.continuation.exists():
+            self.continuation.replace(self.path / _CHECKPOINT)
+        if (self.path / RESULT).exists():
+            aside = unused_name(self.path, "shorter")
+            files.write_json(aside / CONFIG, files.read_json(self.path / CONFIG))
+            self.set_aside({*_RESULTS, *_VIEWS, CHECKSUMS} - {"weights"}, aside)
+        self.note_settings()
+
+    def copy_training(self, shorter: Path) -> None:
+        """Take the stored weights and the continuation of the run in the folder `shorter`."""
+        if (shorter / "weights").is_dir():
+            shutil.copytree(shorter / "weights", self.path / "weights", dirs_exist_ok=True)
+        with files.atomic(self.path / _CHECKPOINT) as scratch:
+            shutil.copyfile(shorter / self.continuation.name, scratch)
+
+    def set_aside(self, names: Iterable[str], aside: Path | None = None) -> None:
+        """Move the entries with these `names` `aside`, or to `replaced-N/`. What looks damaged may have been edited."""
+        aside = aside or unused_name(self.path, "replaced")
         for path in (self.path / name for name in names if (self.path / name).exists()):
             aside.mkdir(exist_ok=True)
             path.rename(aside / path.name)
@@ -188,6 +211,9 @@ class RunFolder:
         files.write_json(self.path / RESULT, dict(result))
         files.remove(self.path / REPORT)
         self.seal(further)
+        can_be_lengthened = self.identity.schema.length(self.identity.settings, self.identity.data) is not None
+        if can_be_lengthened and (self.path / _CHECKPOINT).exists():
+            (self.path / _CHECKPOINT).replace(self.continuation)
         self.discard_checkpoint()
 
     def rewrite_tables(self, names: Collection[str]) -> None:

@@ -177,6 +177,8 @@ class Study:
 def _refuse_other_study(root: Path, stored: Mapping[str, Any], planned: Sequence[PlannedCell]) -> None:
     finished = [run for run in gather(stored["cells"], root) if run.is_finished]
     if finished and {cell.run.name for cell in planned}.isdisjoint(run.name for run in finished):
+        if any(cell.run.identity.is_longer_than(run.stored.config) for run in finished[:1] for cell in planned):
+            return
         nearest = min((cell.run.identity.differences(finished[0].stored.config) for cell in planned), key=len)
         raise UserError(
             f"{root} holds a study that has no run in common with this one: it has {listed(nearest, most=4)}. "

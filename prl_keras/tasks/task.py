@@ -104,6 +104,14 @@ class Task:
         """The number of ways to show one level, such as a shift's two signs."""
         return self.design.variants
 
+    @property
+    def exposure(self) -> np.ndarray:
+        """(levels,): each level's share of all that training shows."""
+        if self.schedule.is_given:
+            return self.schedule.overall()
+        stimuli = self.design.availability(self.source.train).sum(0)
+        return stimuli / stimuli.sum()
+
     def present(self, split: Split, rows: np.ndarray, level: Any, seeds: Any) -> np.ndarray:
         """Return the inputs for some `rows` of a split, at one `level` index or one each, and likewise `seeds`."""
         return self.presenter.present(split, rows, level, seeds)
@@ -186,11 +194,37 @@ class Task:
         task.presenter = Presenter(source, self.design, self.spectrogram)
         return task
 
+    def exposed(self, share: float | None = None, onset: float | None = None) -> "Task":
+        """Return the same task with another exposure to its expected levels, in place of any stages that it has.
+
+        Args:
+            share: Their share of what is shown. The other levels keep their proportions.
+            onset: The share of training that passes before they are first shown.
+
+        Raises:
+            UserError: If no level is expected, or the schedule shows only one side.
+        """
+        usual = self.schedule.probabilities[-1] if self.schedule.is_given else self.exposure
+        at_expected = np.where(np.isin(range(len(usual)), self.expected), usual, 0)
+        at_others = usual - at_expected
+        if not (at_expected.any() and at_others.any()):
+            raise UserError("exposure_share and onset_time need an expected level, and training that shows others too.")
+        share = at_expected.sum() if share is None else share
+        mixed = share * at_expected / at_expected.sum() + (1 - share) * at_others / at_others.sum()
+        stages = [(onset, at_others), (1 - onset, mixed)] if onset else [(1, mixed)]
+        task = copy.copy(self)
+        task.schedule = Schedule(
+            [Stage(length, dict(zip(self.levels, shown.tolist(), strict=True))) for length, shown in stages],
+            self.levels,
+        )
+        return task
+
     def data_facts(self) -> dict[str, Any]:
         """Return what a run's `config.json` says of the data, with a fingerprint of it as it is now."""
         source = self.source
         facts: dict[str, Any] = {"name": source.name, "fingerprint": source.current_fingerprint()}
-        facts.update(reading=source.reading.as_json(), version=source.version)
+        facts.update(reading=source.reading.as_json(), version=source.version + self.design.revisions)
+        facts["n_train"] = len(source.train)
         if source.test.names is not None:  # stimuli.csv holds them
             facts["names"] = hashlib.sha256(ascii(source.test.names.tolist()).encode()).hexdigest()[:16]
         return facts

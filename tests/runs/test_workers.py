@@ -188,7 +188,7 @@ def test_whatever_changes_the_step_gets_a_model_of_its_own(changes, monkeypatch)
 def test_after_thirty_epochs_measuring_goes_by_steps(n_train, epochs, measured):
     asked = request("disparity", {**TINY, "n_train": n_train, "epochs": epochs})
     learner = PassiveLearner(asked.settings, asked.method, None)
-    learner.steps_per_epoch = n_train // 50
+    learner.steps_per_epoch, learner.total_steps = n_train // 50, n_train // 50 * epochs
     assert [stop // learner.steps_per_epoch for stop in learner.stops] == measured
 
 

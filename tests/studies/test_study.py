@@ -17,7 +17,7 @@ def test_a_grid_shares_its_controls():
         "disparity", seeds=[1, 2], methods=["prl", "uniform", "full"], grid={"epsilon": [0, 0.2], "k": [10, 20]}
     )
     assert len(study) == 24
-    names = {cell.request.plan({"fingerprint": ""}).name for cell in study.cells}
+    names = {cell.request.plan({"fingerprint": "", "n_train": 1}).name for cell in study.cells}
     assert pd.Series([name.split("-")[0] for name in names]).value_counts().to_dict() == {
         "prl": 8,
         "uniform": 4,

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import images, tiny_source, tiny_task
+from helpers import images, request, tiny_source, tiny_task
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -68,3 +68,14 @@ def test_labels_without_classes_are_refused(labels):
     split = prl.sources.Split.whole(np.zeros((4, 8, 8, 1), "f4"), labels)
     with pytest.raises(prl.UserError, match="indices into its 0 classes"):
         prl.sources.Source("mine", split, split)
+
+
+def test_exposure_share_and_onset_time_become_a_schedule():
+    def task(**changes):
+        return request("disparity", {"n_train": 10, "n_test": 5, "options.pixels": [0, 2, 4], **changes}).load_task()
+
+    np.testing.assert_allclose(task(exposure_share=0.1).exposure, [0.1, 0.45, 0.45])
+    late = task(onset_time=0.25, **{"options.draw": "signed"}).schedule
+    np.testing.assert_allclose(late.at(np.array([24, 25]), 100), [[0, 0.5, 0.5], [0.2, 0.4, 0.4]])
+    with pytest.raises(prl.UserError, match="need an expected level"):
+        request("categories", {"exposure_share": 0.5}).load_task()

@@ -17,6 +17,7 @@ class Design(abc.ABC):
         variants: Ways to show one level. `seed % variants` picks one.
         noisy: Whether a sample's seed matters beyond its variant.
         compiles: Whether `apply` can run inside a graph.
+        revisions: How often its results have changed. It adds to the algorithm version.
     """
 
     name: str
@@ -24,6 +25,7 @@ class Design(abc.ABC):
     variants = 1
     noisy = False
     compiles = True
+    revisions = 0
 
     @abc.abstractmethod
     def check(self, source: Source) -> None:

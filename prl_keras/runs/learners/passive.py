@@ -1,6 +1,6 @@
 """The passive learner, which weights each batch by its priority: PRL and its controls."""
 
-import math
+from typing import Any
 
 import keras
 import numpy as np
@@ -19,6 +19,7 @@ from prl_keras.runs.measuring import measure_on_task
 from prl_keras.runs.reusing import Dial, InitialValues, bring_up_to_date, copy_values, engine_key, without_epsilon
 from prl_keras.selectors import Selector
 from prl_keras.settings.describe import describe
+from prl_keras.settings.length import LENGTH_SETTINGS, steps_per_epoch, total_steps
 from prl_keras.settings.runs import RunSettings
 from prl_keras.storage.history import Entry, by_level
 from prl_keras.storage.results import Outcome, Weighting
@@ -65,7 +66,7 @@ def _has_batches_to_skip(settings: RunSettings) -> int:
 
 
 _SELECTION = ("k", "epsilon", "selector", "winners_only")
-_TRAINING = ("epochs", "batch_size", "learning_rate", "weight_decay")
+_TRAINING = (*LENGTH_SETTINGS, "batch_size", "learning_rate", "weight_decay")
 PRL = Method("prl", by_priority, is_default=True)
 UNIFORM = Method("uniform", at_random, ignores=("epsilon",), is_default=True)
 FULL = Method("full", every_sample, ignores=_SELECTION, is_default=True)
@@ -79,7 +80,11 @@ _ENGINES_KEPT = 6
 
 
 def _steps_per_epoch(settings: RunSettings, task: Task) -> int:
-    return math.ceil(len(task.source.train) / settings.batch_size)
+    return steps_per_epoch(dict(settings), len(task.source.train))
+
+
+def _total_steps(settings: RunSettings, task: Task) -> int:
+    return total_steps(dict(settings), len(task.source.train))
 
 
 class _Engine:
@@ -122,13 +127,14 @@ class PassiveLearner(Learner):
         """Refuse more winners than a batch has samples, and too few steps for the task's schedule."""
         method.policy(settings).check(settings.batch_size)
         if method.trains:
-            task.schedule.boundaries(settings.epochs * _steps_per_epoch(settings, task))
+            task.schedule.boundaries(_total_steps(settings, task))
 
     def reset(self, seed: int) -> None:
         """Put this seed's initial weights, with the run's ε and learning rate, into a compiled model."""
         settings, task = self.settings, self.task
         self.check(settings, self.method, task)
         self.seed, self.steps_per_epoch = seed, _steps_per_epoch(settings, task)
+        self.total_steps = _total_steps(settings, task) if self.method.trains else 0
         self._network, self._selector = make_network(settings, task, seed), self.method.policy(settings)
         self._winners_only = settings.winners_only and "winners_only" not in self.method.ignores
         structure, epsilon = without_epsilon(self._selector)
@@ -142,7 +148,7 @@ class PassiveLearner(Learner):
         self._twin: Prioritized | None = None
         self._tallies: list[np.ndarray] = []  # for each epoch, who was shown and who won
         self._logs: dict[str, float] = {}
-        self._last_epochs = 0  # those of the last `advance`
+        self.steps_done = self._last_steps = 0  # the second are those of the last `advance`
         self._yoke: np.ndarray | None = None
         self._is_started = False
         self._untrained: Preference | None = None
@@ -179,9 +185,9 @@ class PassiveLearner(Learner):
         self._yoke = leader.arrays("winners")["tally"]
 
     @property
-    def steps_done(self) -> int:  # type: ignore[override]
-        """Those of the whole epochs so far."""
-        return len(self._tallies) * self.steps_per_epoch
+    def depends_on_length(self) -> bool:
+        """The stages of a schedule are shares of the whole training."""
+        return self.task.schedule.changes and self.method.trains
 
     def _is_due(self, epoch: int, early_epochs: int, later_steps: int) -> bool:
         """Early on, every so many epochs. Later, whenever the steps pass a multiple, so tiny epochs cost nothing."""
@@ -192,27 +198,38 @@ class PassiveLearner(Learner):
 
     @property
     def stops(self) -> list[int]:
-        """The end of each of the first 30 epochs, and then that of an epoch every 240 steps, and of the last."""
-        last = self.settings.epochs if self.method.trains else 0
-        epochs = [epoch for epoch in range(1, last + 1) if epoch == last or self._is_due(epoch, 1, _MEASURE_STEPS)]
-        return [epoch * self.steps_per_epoch for epoch in epochs]
+        """The end of each of the first 30 epochs, then that of an epoch every 240 steps, and the last step."""
+        ends = range(self.steps_per_epoch, self.total_steps, self.steps_per_epoch)
+        due = [end for epoch, end in enumerate(ends, 1) if self._is_due(epoch, 1, _MEASURE_STEPS)]
+        return [*due, self.total_steps] if self.total_steps else []
 
     def advance(self, steps: int) -> None:
-        """Train for the whole epochs that `steps` make up."""
-        self._test_untrained()
+        """Train for `steps` more, which may start and end inside an epoch."""
+        self.test_untrained()
         model, loop, task = self._engine.model, self._engine.loop, self.task
         if not self._is_started:
             plan = Plan(task.presenter, task.schedule, self.settings.batch_size, self.seed, False, self._yoke)
-            loop.start(plan, self.settings.epochs)
+            loop.start(plan, self.total_steps / self.steps_per_epoch)
             self._is_started = True
         model.reset_metrics()
-        self._last_epochs = steps // self.steps_per_epoch
-        for epoch in range(len(self._tallies), len(self._tallies) + self._last_epochs):
-            for step, logs in enumerate(loop.steps(epoch)):
-                check_loss(float(logs["loss"]), self._selector, f"at step {step + 1} of epoch {epoch + 1}")
-            self._tallies.append(loop.tally())
-        model.epochs_done.assign(len(self._tallies))
+        self._last_steps, end = steps, self.steps_done + steps
+        while self.steps_done < end:
+            logs = self._train_within_epoch(end - self.steps_done)
+        model.epochs_done.assign(self.steps_done // self.steps_per_epoch)
         self._logs = {name: float(value) for name, value in logs.items()}
+
+    def _train_within_epoch(self, most_steps: int) -> dict[str, Any]:
+        loop = self._engine.loop
+        epoch, first = divmod(self.steps_done, self.steps_per_epoch)
+        last = min(first + most_steps, self.steps_per_epoch)
+        for step, logs in enumerate(loop.steps(epoch, first, last), first + 1):
+            check_loss(float(logs["loss"]), self._selector, f"at step {step} of epoch {epoch + 1}")
+        tally = loop.tally()
+        if first == 0:
+            self._tallies.append(np.zeros_like(tally))
+        self._tallies[-1][first:last] = tally[first:last]
+        self.steps_done += last - first
+        return logs
 
     @property
     def state(self) -> State:
@@ -221,9 +238,15 @@ class PassiveLearner(Learner):
 
     @state.setter
     def state(self, state: State) -> None:
-        self._test_untrained()
+        self.test_untrained()
         assign_values(self._engine.variables, state)
         self._tallies = list(state["tallies"])
+        self.steps_done = self.steps_in(state)
+
+    @staticmethod
+    def steps_in(state: State) -> int:
+        """Return the steps that led to a `state`: those that showed any sample."""
+        return int(state["tallies"][..., 0].any(axis=-1).sum())
 
     def _quick_test(self) -> Preference:
         """On few enough test stimuli to cost little beside an epoch."""
@@ -232,8 +255,8 @@ class PassiveLearner(Learner):
         count = at_each_level * len(task.levels) // task.design.levels_per_stimulus
         return observe_preference(self.observer, task, count)
 
-    def _test_untrained(self) -> Preference:
-        """It is put off until the weights are about to change, since checking a study's settings needs none."""
+    def test_untrained(self) -> Preference:
+        """Return a quick test of the initial weights. It is put off until they are about to change."""
         if self._untrained is None:
             self._untrained = self._quick_test()
         return self._untrained
@@ -244,7 +267,8 @@ class PassiveLearner(Learner):
 
     def measure(self) -> list[Entry]:
         """Return the loss and the winners since the last stop, and a quick test."""
-        won, shown = self._shares(np.array(self._tallies[-self._last_epochs :]))
+        first_epoch, first_step = divmod(self.steps_done - self._last_steps, self.steps_per_epoch)
+        won, shown = self._shares(np.concatenate(self._tallies[first_epoch:])[first_step:])
         tested = self._quick_test()
         return [
             Entry("epoch", len(self._tallies)),
@@ -259,13 +283,14 @@ class PassiveLearner(Learner):
     def store_weights(self, run: StoredRun) -> None:
         """Keep the network after the first epoch and every fifth up to the 30th, and then every 1,200 steps."""
         epoch = len(self._tallies)
-        if epoch == 1 or self._is_due(epoch, 5, _WEIGHTS_STEPS):
+        is_whole = self.steps_done % self.steps_per_epoch == 0
+        if is_whole and (epoch == 1 or self._is_due(epoch, 5, _WEIGHTS_STEPS)):
             with files.atomic(run.weights_file(epoch)) as scratch:
                 self._engine.model.model.save_weights(scratch)
 
     def conclude(self) -> Outcome:
         """Return the test on all stimuli, and who won in training."""
-        untrained, winners, arrays = self._test_untrained(), {}, {}
+        untrained, winners, arrays = self.test_untrained(), {}, {}
         if self._tallies:
             tallies = np.array(self._tallies)
             winners["won_by_level"], winners["shown_by_level"] = self._shares(tallies)
@@ -278,5 +303,7 @@ class PassiveLearner(Learner):
             epochs=len(self._tallies),
             **winners,
         )
-        tested = measure_on_task(self.observer, self.task, self.method.name, self.steps_done, self.seed)
+        tested = measure_on_task(
+            self.observer, self.task, self.method.name, self.steps_done, self.seed, self.test_untrained
+        )
         return tested.extended(arrays, weighting=weighting)
