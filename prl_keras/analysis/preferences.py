@@ -13,7 +13,6 @@ from prl_keras.tasks.task import Task
 
 __all__ = ["Preference", "preference"]
 
-WINNING_SHARE = 0.2
 _TIE = 1e-6  # relative; the same stimulus can differ this much from one place in a batch to another
 
 
@@ -22,7 +21,8 @@ class Preference:
     """A model's preference among the levels of a task, on its test stimuli.
 
     A stimulus prefers the level at which its error is lowest; ties split its vote. Classes have no paired
-    stimuli, so there the votes are those of the fifth of all stimuli with the lowest error.
+    stimuli, so there a class's share is the probability that, of one stimulus drawn from each, its own has the
+    lowest error.
 
     Attributes:
         levels: The levels' names.
@@ -52,16 +52,12 @@ class Preference:
             best = scores.max(1, keepdims=True)
             votes = np.isclose(scores, best, rtol=_TIE, atol=0)
             return (votes / votes.sum(1, keepdims=True)).mean(0)
-        own = np.nanmax(scores, 1)
-        winners = self._voters
-        last = np.sort(own)[-winners]
-        tied = np.isclose(own, last, rtol=_TIE, atol=0)
-        ahead = (own > last) & ~tied
-        return (ahead + tied * (winners - ahead.sum()) / tied.sum()) @ ~np.isnan(scores) / winners
+        return _chances_of_being_best(scores)
 
     @property
     def _voters(self) -> int:
-        return len(self.errors) if self.paired else max(1, round(WINNING_SHARE * len(self.errors)))
+        """With classes, a share varies no more than one of as many votes as the smallest class has stimuli."""
+        return int((~np.isnan(self.errors)).sum(0).min())
 
     def _expected_part(self, shares: np.ndarray | None) -> float | None:
         return float(shares[list(self.expected)].sum()) if self.expected and shares is not None else None
@@ -79,8 +75,7 @@ class Preference:
     @property
     def exposure(self) -> np.ndarray:
         """(levels,): the profile of a model that is indifferent."""
-        shown = (~np.isnan(self.errors)).sum(0)
-        return shown / shown.sum()
+        return np.full(len(self.levels), 1 / len(self.levels))
 
     @property
     def bias(self) -> float | None:
@@ -128,6 +123,29 @@ class Preference:
                 "chance": self.exposure,
             }
         )
+
+
+def _chances_of_being_best(scores: np.ndarray) -> np.ndarray:
+    """For `scores` with NaN but in each stimulus's class: how often each class's draw beats one from every other."""
+    classes = (~np.isnan(scores)).argmax(1)
+    own = scores[np.arange(len(scores)), classes]
+    order = np.argsort(own)
+    is_higher = ~np.isclose(own[order][1:], own[order][:-1], rtol=_TIE, atol=0)
+    ranks = np.append(0, is_higher.cumsum())
+    at_rank = np.zeros((ranks[-1] + 1, scores.shape[1]))
+    np.add.at(at_rank, (ranks, classes[order]), 1)
+    at_rank /= at_rank.sum(0)
+    below_rank = at_rank.cumsum(0) - at_rank
+
+    # Ties go to the highest of uniform tickets. Over one's own ticket that is a polynomial, which Gauss's rule
+    # integrates exactly.
+    nodes, weights = np.polynomial.legendre.leggauss(scores.shape[1] // 2 + 1)
+    chances = np.zeros(scores.shape[1])
+    for ticket, weight in zip((nodes + 1) / 2, weights / 2, strict=True):
+        beaten = below_rank + ticket * at_rank
+        own_part = np.divide(at_rank, beaten, out=np.zeros_like(beaten), where=at_rank > 0)
+        chances += weight * beaten.prod(1) @ own_part
+    return chances.clip(0, 1)
 
 
 def preference(model: keras.Model, task: Task, *, limit: int | None = None, priority: Any = None) -> Preference:

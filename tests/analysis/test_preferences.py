@@ -1,8 +1,12 @@
+import itertools
+
 import keras
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import images, tiny_source, tiny_task
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 import prl_keras as prl
@@ -33,14 +37,15 @@ def test_the_interval_is_wilsons():
     assert found.interval == pytest.approx(tuple(stats.binomtest(7, 10).proportion_ci(method="wilson")), abs=1e-6)
 
 
-def test_for_categories_the_best_fifth_votes_and_chance_is_the_exposure():
-    def categories(first, second):
-        errors = np.array([[e, np.nan] for e in first] + [[np.nan, e] for e in second])
-        return analysis.Preference(("a", "b"), (0,), np.arange(len(errors)), errors)
-
-    found = categories([1, 9, 9], [2, 3, 4, 5, 6, 7, 8])
-    assert (found.bias, found.chance) == (0.5, 0.3)
-    assert categories([1] * 3, [1] * 7).bias == pytest.approx(0.3)
+@given(st.lists(st.lists(st.integers(1, 4), min_size=1, max_size=4), min_size=2, max_size=4))
+def test_a_class_has_the_share_of_all_draws_of_one_stimulus_from_each_that_it_wins(classes):
+    errors = np.full((sum(map(len, classes)), len(classes)), np.nan)
+    errors[np.arange(len(errors)), np.repeat(range(len(classes)), [len(each) for each in classes])] = np.hstack(classes)
+    found = analysis.Preference(tuple("abcd"[: len(classes)]), (0,), np.arange(len(errors)), errors)
+    draws = np.array(list(itertools.product(*classes)))
+    wins = draws == draws.min(1, keepdims=True)
+    np.testing.assert_allclose(found.shares, (wins / wins.sum(1, keepdims=True)).mean(0), atol=1e-12)
+    assert found.chance == 1 / len(classes) and 0 <= found.interval[0] < found.interval[1] <= 1
 
 
 def test_errors_equal_a_slow_loop_over_levels_and_variants():

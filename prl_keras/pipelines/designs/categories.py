@@ -19,6 +19,7 @@ class Categories(Design):
     """
 
     name = "categories"
+    revisions = 1
 
     def __init__(self, classes: Sequence[str]) -> None:
         self.levels = tuple(classes)
