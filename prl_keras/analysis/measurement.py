@@ -1,8 +1,8 @@
 """Showing stimuli to a frozen model."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -22,6 +22,31 @@ _MAX_BATCH_VALUES = 2**25
 def most_at_once(task: Task) -> int:
     """Return how many of a `task`'s stimuli may be measured together. Only very large ones make that a limit."""
     return max(1, _MAX_BATCH_VALUES // math.prod(task.shape))
+
+
+class RenderedBatch(NamedTuple):
+    """A model's `inputs`, with their `seeds` and any `labels`. Those after the first `size` only fill it up."""
+
+    inputs: np.ndarray
+    seeds: np.ndarray
+    labels: np.ndarray | None
+    size: int
+
+
+def rendered_batches(
+    task: Task, split: Split, rows: np.ndarray, levels: np.ndarray, variants: np.ndarray
+) -> Iterator[RenderedBatch]:
+    """Yield some stimuli in batches of one shape, which compiles once. The arguments are those of `Observer.show`."""
+    # Whole sets of levels in each batch, for priorities that compare an input with its batch.
+    most = min(BATCH, most_at_once(task))
+    size = max(1, most // len(task.levels)) * len(task.levels)
+    for start in range(0, len(rows), size):
+        part = np.arange(start, start + size) % len(rows)
+        seeds = task.presenter.test_seeds(rows[part], variants[part])
+        labels = None if split.labels is None else split.labels[rows[part]].astype(np.int32)
+        yield RenderedBatch(
+            task.present(split, rows[part], levels[part], seeds), seeds, labels, min(size, len(rows) - start)
+        )
 
 
 class Observer:
@@ -73,15 +98,9 @@ class Observer:
         Raises:
             UserError: If an error isn't finite.
         """
-        # Whole sets of levels in each batch, for priorities that compare an input with its batch.
-        most = min(BATCH, most_at_once(task))
-        size = max(1, most // len(task.levels)) * len(task.levels)
         parts = []
-        for start in range(0, len(rows), size):
-            part = np.arange(start, start + size) % len(rows)  # one shape, so one compilation
-            seeds = task.presenter.test_seeds(rows[part], variants[part])
-            labels = None if split.labels is None else split.labels[rows[part]].astype(np.int32)
-            fields = self._observe(task.present(split, rows[part], levels[part], seeds), seeds, labels)
+        for batch in rendered_batches(task, split, rows, levels, variants):
+            fields = self._observe(batch.inputs, batch.seeds, batch.labels)
             parts.append({name: values.numpy() for name, values in fields.items()})
         found = {name: np.concatenate([part[name] for part in parts])[: len(rows)] for name in parts[0]}
         if not np.isfinite(found["error"]).all():

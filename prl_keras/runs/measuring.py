@@ -1,6 +1,7 @@
 """What a finished learner is measured on, whichever way it learnt."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import tensorflow as tf
 
 from prl_keras.analysis import disentanglement
 from prl_keras.analysis.confounds import Audit, audit
+from prl_keras.analysis.learning import Check, check_learning
 from prl_keras.analysis.measurement import Observer
 from prl_keras.analysis.preferences import Preference, observe_preference
 from prl_keras.analysis.probing import observe_probes
@@ -15,14 +17,16 @@ from prl_keras.core import warm
 from prl_keras.core.streams import Stream
 from prl_keras.exploration import Generator
 from prl_keras.models.reader import Reader
-from prl_keras.storage.results import AuditResult, CodeScores, Outcome, Preferences, Result, StimulusErrors
+from prl_keras.storage.results import AuditResult, CodeScores, Learning, Outcome, Preferences, Result, StimulusErrors
 from prl_keras.tasks.task import Task
 
 _EXAMPLES = 6
 
 
-def measure_on_task(model: Any, task: Task, method: str, steps: int, seed: int) -> Outcome:
-    """Test a model on all of a task's test stimuli: its preferences, its probes, and the task's audit.
+def measure_on_task(
+    model: Any, task: Task, method: str, steps: int, seed: int, untrained: Callable[[], Preference] | None = None
+) -> Outcome:
+    """Test a model on a task's test stimuli: its preferences, whether it learned, its probes, and the audit.
 
     Args:
         model: A `Prioritized`, any model that it could wrap, or an `Observer` of one.
@@ -30,6 +34,8 @@ def measure_on_task(model: Any, task: Task, method: str, steps: int, seed: int) 
         method: The name of the run's method.
         steps: How long the model trained.
         seed: Fixes the probes.
+        untrained: Gives the `preference` of the model as it started. One that doesn't reconstruct is held against
+            that, and without it against nothing.
 
     Returns:
         What a learner's `conclude` returns. `Outcome.extended` adds to it.
@@ -40,7 +46,10 @@ def measure_on_task(model: Any, task: Task, method: str, steps: int, seed: int) 
     if len(task.source.classes) > 1 and observer.has_code:
         scores = observe_probes(observer, task, seed)
         probes = {"probe_accuracy": scores.paper, "probe_accuracy_converged": scores.converged}
-    result = Result(method, task.source.name, steps, _preferences(tested, task, probes))
+    learning = None
+    if observer.measure == "error" or untrained is not None:
+        learning = as_learning(check_learning(observer, task, steps, untrained))
+    result = Result(method, task.source.name, steps, _preferences(tested, task, probes), learning=learning)
     outcome = Outcome(result, {"examples": _examples(observer, task)}, _stimulus_errors(tested, task))
     if task.generator is not None and observer.has_code:
         code_scores, arrays = CodeTest(observer.reader, task.generator, seed).scores()
@@ -48,15 +57,21 @@ def measure_on_task(model: Any, task: Task, method: str, steps: int, seed: int) 
     return outcome
 
 
+def as_learning(check: Check) -> Learning:
+    """Return a `check` as a part of a result."""
+    return Learning(learned=check.remedy is None, gain=check.gain, yardstick=check.yardstick, remedy=check.remedy)
+
+
 def _audit_once(task: Task) -> Audit:
     """A worker does many runs on one task."""
     return warm.reuse("audit", task, lambda: audit(task), most=2)
 
 
-def _preferences(tested: Preference, task: Task, probes: dict[str, float]) -> Preferences:
+def _preferences(tested: Preference, task: Task, probes: dict[str, Any]) -> Preferences:
     def named(values: np.ndarray | None) -> Any:
         return None if values is None else dict(zip(tested.levels, values, strict=True))
 
+    unpaired: dict[str, Any] = {} if tested.paired else {"by_ranks": True}
     checked, source = _audit_once(task), task.source
     return Preferences(
         bias=tested.bias,
@@ -81,6 +96,7 @@ def _preferences(tested: Preference, task: Task, probes: dict[str, float]) -> Pr
         n_test=len(source.test),
         audit=AuditResult(findings=checked.findings, levels=checked.table.to_dict("records")),
         **probes,
+        **unpaired,
     )
 
 

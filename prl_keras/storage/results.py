@@ -54,6 +54,7 @@ class Preferences(_Part):
     n_train: int
     n_test: int
     audit: AuditResult
+    by_ranks: bool = False  # format 1 let only the best fifth of unpaired stimuli vote
     probe_accuracy: float | None = None
     probe_accuracy_converged: float | None = None
 
@@ -64,6 +65,15 @@ class Preferences(_Part):
             *by_level("share", self.share_by_level),
             *by_level("priority_share", self.priority_share_by_level),
         ]
+
+
+class Learning(_Part):
+    """Whether the learner beat its yardstick on held-out stimuli. The fields are those of `analysis.learning.Check`."""
+
+    learned: bool
+    gain: float | None
+    yardstick: str
+    remedy: str | None
 
 
 class Weighting(_Part):
@@ -113,6 +123,7 @@ class CodeScores(_Part):
 # Their fields share one namespace, and a stored part is recognised by its first.
 _PARTS: dict[str, type[_Part]] = {
     "preferences": Preferences,
+    "learning": Learning,
     "weighting": Weighting,
     "choices": Choices,
     "code": CodeScores,
@@ -128,6 +139,7 @@ class Result:
         data: The name of its data.
         steps: The steps that it trained for.
         preferences: If it was tested on a task.
+        learning: If it was held against a yardstick, which runs of format 1 weren't.
         weighting: If it weighted batches.
         choices: If it chose among arms.
         code: If the factors behind its stimuli are known.
@@ -145,11 +157,17 @@ class Result:
     choices: Choices | None = None
     code: CodeScores | None = None
     other: Mapping[str, float | None] = field(default_factory=dict)
+    learning: Learning | None = None
 
     def __post_init__(self) -> None:
         taken = {"method", "data", "steps"}.union(*(part.model_fields for part in _PARTS.values()))
         for name in taken & set(self.other):
             raise UserError(f"A result has an entry {name!r} of its own. Give your number another name.")
+
+    @property
+    def failed_to_learn(self) -> bool:
+        """Whether it trained and didn't beat its yardstick. The untrained control is exempt."""
+        return self.steps > 0 and self.learning is not None and not self.learning.learned
 
     def _parts(self) -> list[_Part]:
         return [getattr(self, name) for name in _PARTS if getattr(self, name) is not None]

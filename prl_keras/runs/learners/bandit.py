@@ -4,11 +4,14 @@ import json
 from collections.abc import Hashable, Mapping
 from typing import Any
 
+import keras
 import numpy as np
 
 from prl_keras import exploration
 from prl_keras.analysis.disentanglement import mir
+from prl_keras.analysis.learning import Check, Yardstick, best_gain, choose_remedy
 from prl_keras.analysis.measurement import Observer
+from prl_keras.analysis.preferences import Preference, preference
 from prl_keras.core import warm
 from prl_keras.core.component import call_checked
 from prl_keras.core.errors import UserError
@@ -17,6 +20,7 @@ from prl_keras.core.streams import Stream
 from prl_keras.exploration import STRATEGIES, Boltzmann, Explorer, FactorWorld, World
 from prl_keras.exploration.rewards import Rewarder
 from prl_keras.models import CoupledAdam
+from prl_keras.models.reader import Reader
 from prl_keras.pipelines import sources
 from prl_keras.pipelines.schedule import level_index
 from prl_keras.priorities import Priority, SimilarityNovelty
@@ -24,7 +28,7 @@ from prl_keras.runs.divergence import check_loss
 from prl_keras.runs.learner import Learner, Method, State, assign_values, values_of
 from prl_keras.runs.make_parts import make_network, make_priority
 from prl_keras.runs.make_task import make_task, task_key
-from prl_keras.runs.measuring import CodeTest, measure_on_task
+from prl_keras.runs.measuring import CodeTest, as_learning, measure_on_task
 from prl_keras.runs.reusing import InitialValues, bring_up_to_date, copy_values, engine_key
 from prl_keras.selectors import Full
 from prl_keras.settings.describe import describe
@@ -35,6 +39,7 @@ from prl_keras.training.memory import check_fits, step_bytes
 from prl_keras.training.prioritized import Prioritized
 
 _ENGINES_KEPT = 4
+_HELD_OUT = 250
 _FOR_TASKS_ONLY = ("n_train", "n_test", "expected", "schedule", "spectrogram")
 
 
@@ -237,7 +242,7 @@ class BanditLearner(Learner):
         world, method, steps = self.task, self.method.name, self.steps_done
         choices = self._choices(steps)
         if world.task is not None:
-            tested = measure_on_task(self._observer, world.task, method, steps, self.seed)
+            tested = measure_on_task(self._observer, world.task, method, steps, self.seed, self._test_untrained)
             return tested.extended(choices=choices, data=world.name)
         assert self._code_test is not None
         rng = np.random.default_rng(0)
@@ -248,8 +253,32 @@ class BanditLearner(Learner):
             for name, means in choices.survey.items()
             for strategy, mean in means.items()
         }
-        result = Result(method, world.name, steps, choices=choices, code=scores, other=surveyed)
+        learning = as_learning(self._check_in_world(steps))
+        result = Result(method, world.name, steps, choices=choices, code=scores, other=surveyed, learning=learning)
         return Outcome(result, {"examples": examples, "code": code_arrays})
+
+    def _untrained_network(self) -> keras.Model:
+        return make_network(self.settings, self.task, self.seed)
+
+    def _test_untrained(self) -> Preference:
+        assert self.task.task is not None
+        return preference(self._untrained_network(), self.task.task, limit=_HELD_OUT)
+
+    def _check_in_world(self, steps: int) -> Check:
+        """A world has no test split, so fresh samples of each arm are held out."""
+        world, explorer = self.task, self.explorer
+        rng = Stream.HELD_OUT.generator(self.seed)
+        samples = [world.sample(arm, _HELD_OUT, rng) for arm in range(len(world.arms))]
+        records = [explorer.model.reader(x) for x in samples]
+        yardstick: Yardstick
+        if records[0].has("error"):
+            yardstick, mean = "constant", explorer.experience().mean(0)
+            ours, theirs = [record.error for record in records], [np.square(x - mean) for x in samples]
+        else:
+            yardstick, untrained = "untrained", Reader(self._untrained_network())
+            ours, theirs = [record.loss for record in records], [untrained(x).loss for x in samples]
+        gain = best_gain(*(np.array([np.mean(each) for each in errors]) for errors in (ours, theirs)))
+        return Check(gain, yardstick, choose_remedy(gain, steps, len(explorer.buffer)))
 
     def _choices(self, steps: int) -> Choices:
         explorer, world = self.explorer, self.task
