@@ -1,6 +1,8 @@
 """The report of a search."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -44,6 +46,37 @@ def _effect_figure(trials: pd.DataFrame, name: str, objective: str) -> Figure:
     return figure
 
 
+def _finding(result: Mapping[str, Any], trials: int, finalists: pd.DataFrame | None) -> list[str]:
+    setting = ", ".join(f"{name} = {cell(value)}" for name, value in result["settings"].items())
+    tested = ", ".join(f"{name.replace('_', ' ')} {cell(value)}" for name, value in result["test"].items())
+    best = f"By the objective {result['objective']}, the best of {trials} trials has {setting}."
+    on_test = f"Trained on all the training data with one seed, its test results are: {tested}."
+    if finalists is None:
+        return [f"{best} It scores {result['score']:.3g}.", f"{on_test} It was not confirmed on fresh seeds."]
+    if not result["learned"]:
+        return [
+            "The search names no winner, since its best setting hasn't learned to beat the constant model.",
+            f"That setting has {setting}. Train for more steps, or on more stimuli.",
+        ]
+    confirmed = result["confirmation"]
+    second_test = (
+        f"It scored {result['score']:.3g} in its trial, and {confirmed['score']:.3g} on fresh seeds after "
+        f"{confirmed['steps']:,} steps, which is twice as long. That second score chose it."
+    )
+    by_seed = finalists.filter(regex="^score_seed_").dropna() * (1 if result["direction"] == "max" else -1)
+    if not (by_seed.iloc[1:] < by_seed.iloc[0]).all(axis=None):
+        second_test += " It is no clear winner: another finalist did as well in at least one of those seeds."
+    return [best, second_test, on_test]
+
+
+def _finalists_section(finalists: pd.DataFrame, trials: pd.DataFrame, dimensions: Sequence[str]) -> Section:
+    in_trial = trials.filter(["trial", *dimensions, "score"]).rename(columns={"score": "score in its trial"})
+    confirmed = finalists.filter(regex="^(trial|score|score_seed_.*|bias|error_all|learned|failure)$")
+    table = in_trial.merge(confirmed, on="trial", how="right")
+    text = "Each was trained on fresh seeds for twice as long, and scored on the validation split as before."
+    return Section("The best few, tested again", text, table=table)
+
+
 @styled()
 def write_search_page(folder: Path, everything: pd.DataFrame, trials: pd.DataFrame, front: pd.DataFrame | None) -> None:
     """Write a finished search's `report.html`, and its front as PNG and PDF.
@@ -56,24 +89,21 @@ def write_search_page(folder: Path, everything: pd.DataFrame, trials: pd.DataFra
     """
     config, result = read_config(folder), files.read_json(folder / RESULT)
     done = everything[everything["status"] == "finished"]
+    length = "steps" if "steps" in done else "epochs"
     scale = (
         f"{result['data']}: {result['n_train']:,} training and {result['n_validation']:,} validation stimuli; "
-        f"{len(everything)} trials of up to {int(done['epochs'].max())} epochs; "
+        f"{len(everything)} trials of up to {int(done[length].max()):,} {length}; "
         f"{seed_names(config['settings']['seeds'])}."
     )
-    setting = ", ".join(f"{name} = {cell(value)}" for name, value in result["settings"].items())
-    tested = ", ".join(f"{name.replace('_', ' ')} {cell(value)}" for name, value in result["test"].items())
-    finding = [
-        f"By the objective {result['objective']}, the best of {len(everything)} trials has {setting}. "
-        f"It scores {result['score']:.3g}.",
-        f"Trained on all the training data with one seed, its test results are: {tested}. The best of many scores "
-        "flatters, so confirm it with a study on fresh seeds.",
-    ]
+    finalists = files.read_table(folder / "finalists.csv", text=("trial",)) if "confirmation" in result else None
+    finding = _finding(result, len(everything), finalists)
     if len(done) < len(everything):
         finding.append(f"{len(everything) - len(done)} of the trials failed; the table gives the causes.")
-    sections, shown = [], ["trial", *result["dimensions"], "k", "epochs", "score", "bias", "error_all"]
+    sections, shown = [], ["trial", *result["dimensions"], "k", length, "score", "bias", "error_all", "learned"]
     shown = [column for column in shown if column in trials]
-    if front is not None:
+    if finalists is not None:
+        sections.append(_finalists_section(finalists, trials, result["dimensions"]))
+    if front is not None and result.get("learned", True):
         figure = caption(_front_figure(trials, front, result["trial"]), scale)
         save_figure(figure, folder / "front")
         text = "No other trial has both a higher bias and a lower error than one on the front."

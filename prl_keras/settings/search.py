@@ -1,7 +1,9 @@
 """The settings of a search. The manual's page on tuning explains each of them."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field
 
 from prl_keras.core.errors import unknown
 from prl_keras.settings.base import Count, Seed, Settings
@@ -20,13 +22,15 @@ class SearchSettings(Settings):
     trials: Count = 20
     seeds: list[Seed] = [0, 1]
     seed: Seed = 0
+    checkpoints: Annotated[Count, Field(le=100)] = 4
+    finalists: Count = 3
 
     @classmethod
-    def essential(cls, described: Mapping[str, Any]) -> dict[str, Any]:
+    def essential(cls, described: Mapping[str, Any], data: Mapping[str, Any]) -> dict[str, Any]:
         """Return what makes two searches the same. The number of trials doesn't, since more go on with a search."""
         own = {name: value for name, value in described.items() if name != "trials"}
         shared = {name: value for name, value in described["run"].items() if name != "data"}
-        return {**super().essential(own), "run": shared}
+        return {**super().essential(own, data), "run": shared}
 
 
 def search_settings(given: Mapping[str, Any]) -> SearchSettings:

@@ -1,5 +1,6 @@
 """PRL as a KerasTuner HyperModel."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -17,6 +18,7 @@ from prl_keras.runs.workers.jobs import pack
 from prl_keras.runs.workers.resources import worker_environment
 from prl_keras.runs.workers.worker import Worker
 from prl_keras.settings.describe import describe
+from prl_keras.settings.length import LENGTH_SETTINGS, steps_per_epoch, total_steps
 from prl_keras.settings.reading import given_settings
 from prl_keras.settings.runs import RunSettings
 from prl_keras.settings.search import SearchSettings
@@ -24,6 +26,10 @@ from prl_keras.studies.study import distinct
 from prl_keras.training.prioritized import Prioritized
 from prl_keras.tuning.space import Space
 from prl_keras.tuning.trials import DIRECTIONS, Objective, Trial, check_objective
+
+#: A trial's default length. Up to about 1,000 steps, any learner prefers what is easiest at first.
+SEARCH_STEPS = 2400
+_RUNGS = 9
 
 
 class HyperModel(keras_tuner.HyperModel):
@@ -40,7 +46,8 @@ class HyperModel(keras_tuner.HyperModel):
             variance. The others are "bias", "probe_accuracy" (converged), "error_expected", "error_all",
             or a function (model, task) -> a number to maximise.
         seeds: A trial trains once for each (0 and 1). Its score is their mean; each is kept as `score_seed_N`.
-        **settings: Any settings of a run. One that is given is not searched.
+        **settings: Any settings of a run. One that is given is not searched, and `steps` is 2,400 by default. Also
+            `checkpoints`: a seed's score is its mean over so many moments in the second half of training (4).
 
     Raises:
         UserError: If a setting, the space or the objective is wrong.
@@ -60,7 +67,11 @@ class HyperModel(keras_tuner.HyperModel):
     ) -> None:
         super().__init__()
         fixed = given_settings(subject, settings)
-        in_file = {name: fixed.pop(name, getattr(SearchSettings(), name)) for name in ("space", "objective", "seeds")}
+        own = ("space", "objective", "seeds", "checkpoints")
+        in_file = {name: fixed.pop(name, getattr(SearchSettings(), name)) for name in own}
+        self.checkpoints = SearchSettings.parse({"checkpoints": in_file["checkpoints"]}).checkpoints
+        if all(fixed.get(name) is None for name in LENGTH_SETTINGS):
+            fixed["steps"] = SEARCH_STEPS
         self.seeds = distinct("seeds", in_file["seeds"] if seeds is None else seeds)
         self.criterion: Objective = objective or in_file["objective"]
         requests = [Request.parse(PassiveLearner, {"validation": 0.1, **fixed, "seed": seed}) for seed in self.seeds]
@@ -138,7 +149,7 @@ class HyperModel(keras_tuner.HyperModel):
             raise keras_tuner.errors.FailedTrialError(failure)
         model.load_weights(trial.first_weights)
         saver.set_model(model)
-        saver.on_epoch_end(trial.epochs - 1, {})
+        saver.on_epoch_end(trial.facts["epochs"] - 1, {})
         return scores
 
     def trial(self, hp: keras_tuner.HyperParameters, folder: Path, epochs: int | None = None) -> Trial:
@@ -150,12 +161,34 @@ class HyperModel(keras_tuner.HyperModel):
             epochs: How far to train; by default, as far as Hyperband or else the settings say.
         """
         settings = self.settings(hp)
-        is_hyperbands = "tuner/epochs" in hp.values
-        if epochs is not None and (not is_hyperbands or epochs > settings.epochs):
-            settings = settings.changed({"epochs": epochs})
-        epochs = epochs or hp.values.get("tuner/epochs") or settings.epochs
-        runs = {seed: self.request(settings).changed(seed=seed).plan(self.data) for seed in self.seeds}
-        k = settings.k if settings.selector is None else None
-        return Trial(
-            folder.resolve(), runs, epochs, self.criterion, {"values": describe(self.space.declare(hp)), "k": k}
-        )
+        steps, hyperbands = total_steps(dict(settings), self.data["n_train"]), hp.values.get("tuner/epochs")
+        if epochs is None:
+            return self._planned(hp, folder, settings, steps * (hyperbands or self.rungs) // self.rungs, self.seeds)
+        in_epochs = settings.changed({"epochs": epochs})
+        asked = total_steps(dict(in_epochs), self.data["n_train"])
+        # A trial that Hyperband promotes must keep its settings, to find its own checkpoint.
+        return self._planned(hp, folder, settings if hyperbands and asked <= steps else in_epochs, asked, self.seeds)
+
+    def retrial(self, hp: keras_tuner.HyperParameters, folder: Path, seeds: Sequence[int]) -> Trial:
+        """Return the planned runs of a trial with hyperparameters `hp` in `folder`, on other `seeds`, twice as long."""
+        settings = self.settings(hp)
+        steps = 2 * total_steps(dict(settings), self.data["n_train"])
+        return self._planned(hp, folder, settings.changed({"steps": steps}), steps, seeds)
+
+    @property
+    def rungs(self) -> int:
+        """The length of the longest trial in the units that Hyperband deals out: epochs, or parts of the steps."""
+        base = self.space.base
+        return base.epochs or min(base.steps or _RUNGS, _RUNGS)
+
+    def _planned(
+        self, hp: keras_tuner.HyperParameters, folder: Path, settings: RunSettings, steps: int, seeds: Sequence[int]
+    ) -> Trial:
+        runs = {seed: self.request(settings).changed(seed=seed).plan(self.data) for seed in seeds}
+        facts = {
+            "values": describe(self.space.declare(hp)),
+            "k": settings.k if settings.selector is None else None,
+            "epochs": math.ceil(steps / steps_per_epoch(dict(settings), self.data["n_train"])),
+            "steps": None if settings.epochs else steps,  # given in epochs, they would differ with the batch size
+        }
+        return Trial(folder.resolve(), runs, steps, self.checkpoints, self.criterion, facts)

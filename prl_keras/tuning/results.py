@@ -22,8 +22,9 @@ from prl_keras.settings.reading import is_path
 from prl_keras.storage.folders import CONFIG, read_config, unused_name
 from prl_keras.storage.run_folder import RunFolder
 from prl_keras.storage.stored_run import StoredRun
+from prl_keras.tuning.confirming import best_first, confirm
 from prl_keras.tuning.hypermodel import HyperModel
-from prl_keras.tuning.trials import RECORD
+from prl_keras.tuning.trials import RECORD, scores_in_columns
 from prl_keras.tuning.tuners import PROJECT
 
 
@@ -37,28 +38,28 @@ def _tables(root: Path, hypermodel: HyperModel) -> tuple[pd.DataFrame, pd.DataFr
         record = files.read_json(file.with_name(RECORD)) if file.with_name(RECORD).exists() else {}
         values = describe(hypermodel.space.declare(chosen[name]))
         values = {key: json.dumps(value) if isinstance(value, dict | list) else value for key, value in values.items()}
-        row = {"trial": name, **values, "k": record.get("k"), "epochs": record.get("epochs")}
+        row = {"trial": name, **values, **{fact: record.get(fact) for fact in ("k", "steps", "epochs")}}
         if "scores" not in record:
             cause = record.get("failure") or (trial["message"] or "it didn't end").strip().splitlines()[-1]
             rows.append({**row, "status": "failed", "failure": cause.rpartition("UserError: ")[2]})
             continue
-        scores = pd.DataFrame(record["scores"], dtype=float)
-        each = {f"{measure}_seed_{seed}": scores.loc[measure, seed] for measure in scores.index for seed in scores}
-        rows.append({**row, "status": "finished", **scores.mean(axis="columns"), **each})
+        rows.append({**row, "status": "finished", **scores_in_columns(record["scores"])})
         for seed, run in record["runs"].items():
-            history = StoredRun(root / PROJECT / "runs" / run).history.wide().head(record["epochs"])
+            history = StoredRun(root / PROJECT / "runs" / run).history.wide()
+            history = history[history["epoch"] <= record["epochs"]]
             history.columns = history.columns.str.replace("^test_", "validation_", regex=True)
             histories.append(pd.DataFrame({"trial": name, "seed": int(seed), **history}))
     return pd.DataFrame(rows).dropna(axis="columns", how="all"), pd.concat(histories or [pd.DataFrame()]), chosen
 
 
-def run_best(root: Path, hypermodel: HyperModel, pool: Pool, progress: bool) -> dict[str, Any]:
-    """Write the tables, train the best setting on all the training data, and test it.
+def run_best(root: Path, hypermodel: HyperModel, finalists: int, pool: Pool, progress: bool) -> dict[str, Any]:
+    """Write the tables, confirm the best few settings, train the winner on all the training data, and test it.
 
     Args:
         root: The search's folder.
         hypermodel: What was searched.
-        pool: Does the run.
+        finalists: How many settings are confirmed.
+        pool: Does the runs.
         progress: Whether to show a progress bar.
 
     Returns:
@@ -69,14 +70,15 @@ def run_best(root: Path, hypermodel: HyperModel, pool: Pool, progress: bool) -> 
     """
     trials, histories, chosen = _tables(root, hypermodel)
     files.write_table(root / "trials.csv", trials)
-    done = trials[trials["status"] == "finished"]
-    if done.empty:
+    if not (trials["status"] == "finished").any():
         raise UserError(f"All {len(trials)} trials failed. The first: {trials['failure'].iloc[0]}")
     files.write_table(root / "histories.csv", histories)
-    # An early bias may not last, so Hyperband's short trials don't compete with its long ones.
-    longest = done[done["epochs"] == done["epochs"].max()]
-    sign = 1 if hypermodel.objective.direction == "max" else -1
-    best = longest.loc[(sign * longest["score"]).idxmax()]
+    ranked = best_first(_competing(trials), hypermodel.objective.direction)
+    leading = ranked.drop_duplicates([name for name in hypermodel.space.dimensions if name in ranked]).head(finalists)
+    confirmed = confirm(root, hypermodel, {name: chosen[name] for name in leading["trial"]}, pool, progress)
+    files.write_table(root / "finalists.csv", confirmed)
+    winner = confirmed.iloc[0]
+    best = leading[leading["trial"] == winner["trial"]].iloc[0]
     settings = hypermodel.settings(chosen[best["trial"]])
     result = _execute_best(root, _plan_best(hypermodel, chosen[best["trial"]]), pool, progress)
 
@@ -90,7 +92,9 @@ def run_best(root: Path, hypermodel: HyperModel, pool: Pool, progress: bool) -> 
         "score": best["score"],
         "score_by_seed": {seed: best[f"score_seed_{seed}"] for seed in hypermodel.seeds},
         "validation": {name: best[name] for name in measures},
+        "confirmation": {name: winner[name] for name in ("steps", "score", *measures)},
         "test": {name: result[name] for name in measures},
+        "learned": bool(winner["learned"] >= 0.5 and result.get("learned", True)),
     }
     files.write_json(root / "best.json", summary)
     source = hypermodel.task.source
@@ -101,6 +105,13 @@ def run_best(root: Path, hypermodel: HyperModel, pool: Pool, progress: bool) -> 
         "task": hypermodel.task.name,
     }
     return {**summary, **facts, "dimensions": list(hypermodel.space.dimensions)}
+
+
+def _competing(trials: pd.DataFrame) -> pd.DataFrame:
+    """An early bias may not last, so Hyperband's short trials don't compete with its long ones."""
+    finished = trials[trials["status"] == "finished"]
+    length = finished["steps" if "steps" in finished else "epochs"]
+    return finished[length == length.max()]
 
 
 def _plan_best(hypermodel: HyperModel, hp: keras_tuner.HyperParameters) -> Run:
@@ -140,7 +151,6 @@ def draw_search(root: Path) -> None:
         UserError: If one of its files is missing or damaged.
     """
     trials = files.read_table(root / "trials.csv", text=("trial",))
-    finished = trials[trials["status"] == "finished"]
-    longest = finished[finished["epochs"] == finished["epochs"].max()]
+    longest = _competing(trials)
     front = pareto_front(longest, lower="error_all", higher="bias") if "bias" in trials else None
     write_search_page(root, trials, longest, front)

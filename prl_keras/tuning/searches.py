@@ -15,6 +15,7 @@ from prl_keras.runs.progress import progress_bar
 from prl_keras.runs.workers.pool import Pool, check_jobs, open_pool
 from prl_keras.settings.reading import given_settings
 from prl_keras.settings.search import SearchSettings, search_settings
+from prl_keras.storage.folders import existing_config
 from prl_keras.storage.identity import Identity
 from prl_keras.storage.run_folder import RunFolder
 from prl_keras.storage.stored_run import RESULT
@@ -33,7 +34,7 @@ def search(
     progress: bool = True,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Search, and run the best setting on the test split.
+    """Search, confirm the best few settings on fresh seeds, and run the winner on the test split.
 
     Called again, it resumes, with any number of jobs; with more `trials`, it goes on.
 
@@ -44,8 +45,8 @@ def search(
             choices would otherwise depend on which trial ends first.
         scheduler: The address of a Dask scheduler whose workers see the same files.
         progress: Show a progress bar.
-        **settings: `space`, `objective` and `seeds` as for `HyperModel`; `tuner` (random, grid, bayesian or
-            hyperband), `trials` and the tuner's `seed`; and any settings of a run.
+        **settings: `space`, `objective`, `seeds` and `checkpoints` as for `HyperModel`; `tuner` (random, grid,
+            bayesian or hyperband), `trials`, `finalists` and the tuner's `seed`; and any settings of a run.
 
     Returns:
         What is in `best.json`.
@@ -55,10 +56,13 @@ def search(
     """
     plan, root = search_settings(given_settings(subject, settings)), Path(out)
     check_jobs(jobs)
-    hypermodel = HyperModel(plan.run, plan.space, plan.objective, plan.seeds)
+    asked = plan.trials if "trials" in plan.model_fields_set else None
+    stored = existing_config(root, SearchSettings.kind)
+    if stored and "checkpoints" not in plan.model_fields_set:  # further trials are scored as the earlier ones were
+        plan = plan.changed({"checkpoints": stored["settings"].get("checkpoints", plan.checkpoints)})
+    hypermodel = HyperModel(plan.run, plan.space, plan.objective, plan.seeds, checkpoints=plan.checkpoints)
     if plan.tuner == "hyperband":
-        asked = plan.trials if "trials" in plan.model_fields_set else None
-        plan = plan.changed({"trials": hyperband_trials(hypermodel.space.base.epochs, asked)})
+        plan = plan.changed({"trials": hyperband_trials(hypermodel.rungs, asked)})
     if plan.tuner == "bayesian":
         jobs = jobs or 1
     step_bytes = hypermodel.start(keras_tuner.HyperParameters()).step_bytes
@@ -67,9 +71,9 @@ def search(
         if not folder.is_finished() or files.read_json(root / RESULT)["trials_asked"] < plan.trials:
             run_trials(plan, hypermodel, root, pool, progress)
             folder.note_settings()
-            folder.finish({**run_best(root, hypermodel, pool, progress), "trials_asked": plan.trials})
+            folder.finish({**run_best(root, hypermodel, plan.finalists, pool, progress), "trials_asked": plan.trials})
         elif not is_best_run_current(root, hypermodel):
-            folder.finish(files.read_json(root / RESULT) | run_best(root, hypermodel, pool, progress))
+            folder.finish(files.read_json(root / RESULT) | run_best(root, hypermodel, plan.finalists, pool, progress))
         if folder.damaged():  # by now that can only be the report
             draw_search(root)
             folder.seal()

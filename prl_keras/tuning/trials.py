@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 
-from prl_keras.analysis.measurement import Observer
+from prl_keras.analysis.learning import check_learning
 from prl_keras.analysis.preferences import observe_preference
 from prl_keras.analysis.probing import observe_probes
 from prl_keras.core import files
@@ -43,14 +44,32 @@ def check_objective(objective: Objective, task: Task) -> None:
         raise UserError(f"The objective {objective} needs an expected level. Set one, or choose error_all.")
 
 
-def score_file(folder: Path, epochs: int) -> Path:
-    """Return the file of a run's scores after so many epochs."""
-    return folder / f"score-{epochs:03}.json"
+def score_file(folder: Path, steps: int) -> Path:
+    """Return the file of a run's scores in a trial of so many `steps`."""
+    return folder / f"score-{steps}-steps.json"
 
 
-def weights_file(folder: Path, epochs: int) -> Path:
-    """Return the file of the weights that got those scores."""
-    return folder / f"score-{epochs:03}.weights.h5"
+def weights_file(folder: Path, steps: int) -> Path:
+    """Return the file of its weights at the end of that trial."""
+    return folder / f"score-{steps}-steps.weights.h5"
+
+
+def scores_in_columns(by_seed: Mapping[str, Mapping[str, float | None]]) -> dict[str, float]:
+    """Return the mean of each measure in a trial's scores, and each seed's as MEASURE_seed_SEED."""
+    scores = pd.DataFrame(by_seed, dtype=float)
+    each = {f"{measure}_seed_{seed}": scores.loc[measure, seed] for measure in scores.index for seed in scores}
+    return {**scores.mean(axis="columns"), **each}
+
+
+def late_stops(stops: Sequence[int], steps: int, count: int) -> list[int]:
+    """Return the end of a trial of so many `steps`, and others of a run's `stops` in its second half, `count` in all.
+
+    Example:
+        >>> late_stops(range(10, 200, 10), 100, count=3)
+        [60, 80, 100]
+    """
+    late = [*(stop for stop in stops if steps / 2 < stop < steps), steps]
+    return sorted({late[round(place)] for place in np.linspace(len(late) - 1, 0, count)})
 
 
 @dataclass(frozen=True)
@@ -60,75 +79,79 @@ class Trial:
     Attributes:
         folder: Its own, inside the tuner's.
         runs: Its run for each seed.
-        epochs: How far they are trained.
+        steps: How far they are trained.
+        checkpoints: At how many moments they are scored.
         objective: What they are scored by.
         facts: What else its record says of it.
     """
 
     folder: Path
     runs: Mapping[int, Run]
-    epochs: int
+    steps: int
+    checkpoints: int
     objective: Objective
     facts: Mapping[str, Any]
 
-    def _run_folder(self, seed: int) -> Path:
+    def run_folder(self, seed: int) -> Path:
+        """Return the folder of one `seed`'s run."""
         return self.runs[seed].folder_in(self.folder.parent).path
 
     def _write_record(self, **entries: Any) -> None:
-        files.write_json(self.folder / RECORD, {**self.facts, "epochs": self.epochs, **entries})
+        files.write_json(self.folder / RECORD, {**self.facts, **entries})
 
     @property
     def first_weights(self) -> Path:
         """The file of the first seed's weights, once it has ended."""
-        return weights_file(self._run_folder(next(iter(self.runs))), self.epochs)
+        return weights_file(self.run_folder(next(iter(self.runs))), self.steps)
 
     def begin(self) -> Job:
         """Note that the trial has begun, and return the job that trains and scores its seeds."""
         self._write_record()
-        return functools.partial(score_seeds, list(self.runs.values()), self.folder.parent, self.epochs, self.objective)
+        return functools.partial(score_seeds, self)
 
     def end(self, failure: str | None) -> dict[str, float] | None:
         """Note how the job ended. Return the mean `score` and each seed's, or None if there is a `failure`."""
         if failure:
             self._write_record(failure=failure)
             return None
-        scores = {seed: files.read_json(score_file(self._run_folder(seed), self.epochs)) for seed in self.runs}
+        scores = {seed: files.read_json(score_file(self.run_folder(seed), self.steps)) for seed in self.runs}
         self._write_record(scores=scores, runs={seed: run.name for seed, run in self.runs.items()})
         each = {f"score_seed_{seed}": found["score"] for seed, found in scores.items()}
         return {"score": float(np.mean(list(each.values()))), **each}
 
 
-def score_seeds(runs: Sequence[Run], root: Path, epochs: int, objective: Objective, progress: Progress) -> None:
-    """Train each run of a trial, going on from where it stands, and write its scores.
-
-    Args:
-        runs: One for each seed.
-        root: The tuner's folder.
-        epochs: How far to train, which under Hyperband is not to the end.
-        objective: What to score.
-        progress: Is told how far each run is.
+def score_seeds(trial: Trial, progress: Progress) -> None:
+    """Train each run of a `trial`, going on from where it stands, and write its scores. `progress` is told of each.
 
     Raises:
         UserError: If training diverges, the score isn't finite, or the data or the user's code has changed.
     """
-    for run in runs:
+    for run in trial.runs.values():
         task = run.load_task()
-        with run.folder_in(root).open(wait=True) as folder:
-            path = folder.path
-            if score_file(path, epochs).exists():
-                continue
-            learner = cast(PassiveLearner, run.request.start(task))
-            checkpoint = folder.read_checkpoint()
-            if checkpoint and len(checkpoint.state["tallies"]) > epochs:  # Hyperband drew it again, for a shorter trial
-                folder = RunFolder(path / f"epochs-{epochs}", run.identity)
-            train(learner, folder, progress, until=epochs * learner.steps_per_epoch)
-            with files.atomic(weights_file(path, epochs)) as scratch:
-                learner.model.save_weights(scratch)
-            scores = _scores(learner.model, learner.observer, task, learner.seed, objective)
-            files.write_json(score_file(path, epochs), scores)
+        with run.folder_in(trial.folder.parent).open(wait=True) as folder:
+            if not score_file(folder.path, trial.steps).exists():
+                _score_run(cast(PassiveLearner, run.request.start(task)), folder, trial, progress)
 
 
-def _scores(model: Any, observer: Observer, task: Task, seed: int, objective: Objective) -> dict[str, Any]:
+def _score_run(learner: PassiveLearner, folder: RunFolder, trial: Trial, progress: Progress) -> None:
+    path, stops = folder.path, late_stops(learner.stops, trial.steps, trial.checkpoints)
+    score_files = {stop: path / f"checkpoint-{stop}-steps.json" for stop in stops}
+    unscored = [stop for stop in stops[:-1] if not score_files[stop].exists()] + stops[-1:]
+    checkpoint = folder.read_checkpoint()
+    if checkpoint and learner.steps_in(checkpoint.state) > unscored[0]:  # Hyperband drew it again, for a shorter trial
+        folder = RunFolder(path / f"{trial.steps}-steps", folder.identity)
+    for stop in unscored:
+        train(learner, folder, progress, until=stop)
+        files.write_json(score_files[stop], _scores(learner, trial.objective))
+    with files.atomic(weights_file(path, trial.steps)) as scratch:
+        learner.model.save_weights(scratch)
+    means = pd.DataFrame(map(files.read_json, score_files.values()), dtype=float).mean()
+    check = check_learning(learner.observer, learner.task, trial.steps, learner.test_untrained)
+    files.write_json(score_file(path, trial.steps), {**means, "learned": check.remedy is None})
+
+
+def _scores(learner: PassiveLearner, objective: Objective) -> dict[str, Any]:
+    observer, task = learner.observer, learner.task
     tested = observe_preference(observer, task)
     scores: dict[str, Any] = {
         "bias": tested.bias,
@@ -140,8 +163,8 @@ def _scores(model: Any, observer: Observer, task: Task, seed: int, objective: Ob
             raise UserError("The objective balanced needs a model that reconstructs its stimuli. Choose bias.")
         scores["balanced"] = scores["bias"] - scores["error_all"] / _variance(task)
     elif objective == "probe_accuracy":
-        scores["probe_accuracy"] = observe_probes(observer, task, seed).converged
-    score = float(objective(model, task) if callable(objective) else scores[objective])
+        scores["probe_accuracy"] = observe_probes(observer, task, learner.seed).converged
+    score = float(objective(learner.model, task) if callable(objective) else scores[objective])
     if not math.isfinite(score):
         raise UserError(f"The objective came out as {score}.")
     return {"score": score, **scores}

@@ -21,20 +21,20 @@ class GridSearch(keras_tuner.GridSearch):
         internals.restore_grid_order(self.oracle)
 
 
-def hyperband_trials(epochs: int, asked: int | None) -> int:
+def hyperband_trials(rungs: int, asked: int | None) -> int:
     """Return the number of trials that were `asked` for, or by default that of Hyperband's whole schedule.
 
     Raises:
-        UserError: If `epochs` are too few, or none of the trials would reach them.
+        UserError: If the hypermodel's `rungs` are too few, or none of the trials would reach the last.
     """
-    if epochs < 3:
-        raise UserError("Hyperband needs 3 epochs or more, to have short and long trials.")
-    oracle = keras_tuner.oracles.HyperbandOracle(keras_tuner.Objective("score", "max"), max_epochs=epochs)
+    if rungs < 3:
+        raise UserError("Hyperband needs 3 steps or epochs or more, to have short and long trials.")
+    oracle = keras_tuner.oracles.HyperbandOracle(keras_tuner.Objective("score", "max"), max_epochs=rungs)
     brackets = internals.hyperband_brackets(oracle)
     if asked is not None and asked < brackets[-1]:
         raise UserError(
-            f"Hyperband needs {brackets[-1]} trials before one reaches {epochs} epochs. Received: trials={asked}. "
-            "Leave trials out, raise it, or lower epochs."
+            f"Hyperband needs {brackets[-1]} trials before one reaches the full length. Received: trials={asked}. "
+            "Leave trials out, or raise it."
         )
     return asked or sum(brackets)
 
@@ -58,7 +58,7 @@ def make_tuner(name: str, hypermodel: HyperModel, trials: int, seed: int, direct
         "max_consecutive_failed_trials": trials + 1,
     }
     if name == "hyperband":
-        tuner = keras_tuner.Hyperband(hypermodel, max_epochs=hypermodel.space.base.epochs, **options)
+        tuner = keras_tuner.Hyperband(hypermodel, max_epochs=hypermodel.rungs, **options)
     elif name == "bayesian":
         # By default the first 3 × dimensions trials are random, which can be the whole of a small search.
         random_trials = max(2, min(trials // 3, 12))

@@ -8,15 +8,17 @@ from helpers import ROOT, request, same_weights, tiny_task
 
 import prl_keras as prl
 from prl_keras.analysis.statistics import pareto_front
-from prl_keras.core import files
+from prl_keras.core import files, warm
 from prl_keras.runs.workers.pool import open_pool
 from prl_keras.runs.workers.worker import Worker
 from prl_keras.settings.search import SearchSettings
 from prl_keras.tuning import HyperModel, search, trials
+from prl_keras.tuning.confirming import best_first
 from prl_keras.tuning.searches import run_trials
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::sklearn.exceptions.ConvergenceWarning")
-SMALL = {"n_train": 60, "n_test": 10, "model": "LinearAutoencoder", "batch_size": 18, "epochs": 1}
+UNTIMED = {"n_train": 60, "n_test": 10, "model": "LinearAutoencoder", "batch_size": 18}
+SMALL = {**UNTIMED, "epochs": 1}
 
 
 def test_the_default_space_gives_k_as_a_share_and_leaves_out_what_is_fixed():
@@ -48,7 +50,7 @@ def test_trials_never_see_the_test_split():
         ({"space": {"epsilon": [0]}, "epsilon": 0.1}, "both fixed and in the space"),
         ({"space": {"model.sparsity": {"min": 0, "max": 1}}}, "add step = 1"),
         ({"space": {"model.latent": [2]}, "latent": 3}, "the same setting"),
-        ({"tuner": "hyperband", "trials": 20}, "needs 52 trials before one reaches 30 epochs"),
+        ({"tuner": "hyperband", "trials": 20, "epochs": 30}, "needs 52 trials before one reaches the full length"),
         ({"objective": "loss"}, "Unknown objective"),
         ({"jobs": 0}, "jobs must be"),
     ],
@@ -90,9 +92,10 @@ def test_a_promoted_trial_keeps_its_optimizer(tmp_path):
     run = asked.plan(asked.load_task().data_facts())
     for folder, stops in (("promoted", (1, 3)), ("straight", (3, 1))):
         for epochs in stops:
-            trials.score_seeds([run], tmp_path / folder, epochs, "bias", lambda done: None)
+            trial = trials.Trial(tmp_path / folder / "trial", {0: run}, 3 * epochs, 4, "bias", {})
+            trials.score_seeds(trial, lambda done: None)
     promoted, straight = (
-        [trials.score_file(run.folder_in(tmp_path / folder).path, epochs).read_text() for epochs in (1, 3)]
+        [trials.score_file(run.folder_in(tmp_path / folder).path, steps).read_text() for steps in (3, 9)]
         for folder in ("promoted", "straight")
     )
     assert promoted == straight and promoted[0] != promoted[1]
@@ -125,7 +128,11 @@ def test_a_search_in_two_workers(tmp_path):
     settings = {"space": {"k_share": [0.2, 0.5], "epsilon": [0.1]}, "tuner": "grid", "seeds": [7], **SMALL}
     best = search("disparity", out=tmp_path / "search", jobs=2, progress=False, **settings)
     table = files.read_table(tmp_path / "search" / "trials.csv")
-    assert sorted(table["k"]) == [4, 9] and best["score"] == table["score_seed_7"].max()
+    assert sorted(table["k"]) == [4, 9] and best["score"] in set(table["score_seed_7"])
+    finalists = files.read_table(tmp_path / "search" / "finalists.csv")
+    assert list(finalists.filter(like="score_seed")) == [f"score_seed_{seed}" for seed in (8, 9, 10)]
+    assert (best["confirmation"]["steps"], best["confirmation"]["score"]) == (6, finalists["score"].max())
+    assert int(best["trial"]) == finalists["trial"][0]
     assert len(files.read_table(tmp_path / "search" / "histories.csv")) == 2
     assert tomllib.loads((tmp_path / "search" / "best.toml").read_text())["k"] == best["settings"]["k"]
     result = prl.run(tmp_path / "search" / "best.toml", out=tmp_path / "again")
@@ -154,3 +161,20 @@ def test_a_search_of_format_1_goes_on_with_more_trials_whichever_process_had_its
 def test_the_front_holds_the_trials_that_nothing_beats():
     table = pd.DataFrame({"error_all": [3, 1, 2, 2, 4], "bias": [0.9, 0.5, 0.4, 0.7, 0.9]})
     assert list(pareto_front(table, "error_all", "bias").index) == [1, 3, 0]
+
+
+@pytest.mark.slow
+def test_a_trial_is_scored_by_its_mean_over_late_checkpoints(tmp_path):
+    model = HyperModel(
+        "disparity", {"epsilon": [0]}, lambda model, task: model.steps_done.numpy(), [0], steps=29, **UNTIMED
+    )
+    trial = model.trial(keras_tuner.HyperParameters(), tmp_path / "trial")
+    with warm.keeping():
+        trial.begin()(progress=lambda done: None)
+    assert trial.end(None)["score"] == (15 + 21 + 24 + 29) / 4  # an epoch has three steps
+    assert HyperModel("disparity", **UNTIMED).space.base.steps == 2400
+
+
+def test_a_setting_that_has_not_learned_ranks_below_all_that_have():
+    table = pd.DataFrame({"score": [0.9, 0.2, 0.5], "learned": [0, 1, 0.5]})
+    assert list(best_first(table, "max").index) == [2, 1, 0] and list(best_first(table, "min").index) == [1, 2, 0]
