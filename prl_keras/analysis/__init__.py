@@ -2,6 +2,7 @@
 
 from prl_keras.analysis.behaviour import *
 from prl_keras.analysis.confounds import *
+from prl_keras.analysis.deciding import *
 from prl_keras.analysis.disentanglement import *
 from prl_keras.analysis.preferences import *
 from prl_keras.analysis.probing import *

@@ -75,6 +75,25 @@ def estimate(values: Any) -> Estimate:
     )
 
 
+def has_spread(values: Any) -> bool:
+    """Return whether `values` differ by more than rounding. An interval from values that don't says nothing."""
+    values = np.asarray(values, float)
+    return len(values) > 1 and bool(np.ptp(values) > 1e-9 * np.abs(values).max() + 1e-15)
+
+
+def bounded_interval(values: Any, least: float, greatest: float) -> tuple[float, float]:
+    """Return the 95% interval of the mean of `values`, from `least` to `greatest` at most; NaN if they are equal.
+
+    Example:
+        >>> bounded_interval([0.2, 1.0], 0, 1)
+        (0, 1)
+    """
+    if not has_spread(values):
+        return math.nan, math.nan
+    found = estimate(values)
+    return max(found.low, least), min(found.high, greatest)
+
+
 def wilson(share: float, count: float) -> tuple[float, float]:
     """Return Wilson's 95% interval for a `share` of `count` independent votes."""
     z = 1.959964
@@ -124,6 +143,7 @@ def compare(table: pd.DataFrame, keys: Sequence[str], measures: Sequence[str], t
 
     Returns:
         A row for each setting, control and measure, with both means, the difference, its interval and its effect size.
+        Differences that are all equal have no interval.
 
     Raises:
         UserError: If a seed has several rows for one method in one setting.
@@ -146,8 +166,8 @@ def compare(table: pd.DataFrame, keys: Sequence[str], measures: Sequence[str], t
                         treatment: means[treatment],
                         "control_mean": means[control],
                         "difference": found.mean,
-                        "low": found.low,
-                        "high": found.high,
+                        "low": found.low if has_spread(differences) else math.nan,
+                        "high": found.high if has_spread(differences) else math.nan,
                         "effect_size": found.effect_size,
                         "by_seed": "; ".join(f"{seed}: {value:.4g}" for seed, value in differences.items()),
                     }
