@@ -18,7 +18,7 @@ def planning():
     from prl_keras.studies.cells import plan_cells
 
     start = time.perf_counter()
-    study = prl.Study("disparity", grid={"k": range(10, 30), "latent": range(2, 22)})
+    study = prl.Study("disparity", grid={"k": range(10, 30), "latent": range(2, 22)}, seeds=range(5))
     with tempfile.TemporaryDirectory() as folder:
         plan_cells(study.cells, Path(folder))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

@@ -18,6 +18,7 @@ from .pipelines.spectrogram import Spectrogram as Spectrogram
 from .runs.commands import explore as explore
 from .runs.commands import run as run
 from .studies.study import Study as Study
+from .studies.summary import figures as figures
 from .tasks.task import Task as Task
 from .training.prioritized import Prioritized as Prioritized
 from .training.saving import load_model as load_model

@@ -110,9 +110,11 @@ def meanwhile(monkeypatch):
 def miniature(monkeypatch, tmp_path, in_this_process):
     """Whatever runs gets little data and a model that compiles at once, and writes to a scratch folder."""
     from prl_keras.pipelines.sources import bundled, lookup
+    from prl_keras.settings import length
 
     for name in ("sample_digits", "sample_vowels"):
         small = getattr(bundled, name)().limited(250, 60)
         monkeypatch.setattr(lookup, name, lambda small=small: small)
     monkeypatch.setattr(prl.Task, "network", {"name": "SparseAutoencoder", "latent": 4})
+    monkeypatch.setattr(length, "DEFAULT_STEPS", 30)
     monkeypatch.chdir(tmp_path)

@@ -23,15 +23,26 @@ WorldOrSubject = Annotated[
     str, Argument(metavar="WORLD|EXPERIMENT|FILE.toml", help="synthetic or shapes, for a bandit; or as for prl run.")
 ]
 Folder = Annotated[Path, Argument(metavar="DIR", help="A folder that prl wrote.")]
+_DEMO_STEPS = 1200
+_DEMO_NOTE = (
+    "This is a short demo. The bias is the share of test digits that are reconstructed best at zero disparity. At "
+    "1,200 steps the uniform control's is in an early dip, from which it recovers to about 0.5 on all of MNIST. For a "
+    "finding, run: prl study disparity --out runs/study"
+)
 
 
-def _done(out: Path, result: dict[str, Any] | None = None) -> None:
-    names = ("bias", "chance", "probe_accuracy", "probe_accuracy_converged", "disentangled_share", "mir")
-    values = {name: (result or {}).get(name) for name in names}
-    found = [f"{name} {value:.3f}" for name, value in values.items() if value is not None]
-    if found:
-        typer.echo(", ".join(found))
+def _done(out: Path) -> None:
     typer.echo(f"Report: {out / 'report.html'}")
+
+
+def _summary(result: dict[str, Any]) -> str:
+    from prl_keras.report.learning_words import learning_finding
+    from prl_keras.storage.results import Learning
+
+    if result.get("learned") is False and result["steps"]:
+        return " ".join(learning_finding(Learning.model_validate(result)))
+    names = ("bias", "chance", "probe_accuracy", "probe_accuracy_converged", "disentangled_share", "mir")
+    return ", ".join(f"{name} {result[name]:.3f}" for name in names if result.get(name) is not None)
 
 
 def _run_one(settings: dict[str, Any], out: Path, threads: int | None) -> None:
@@ -41,7 +52,8 @@ def _run_one(settings: dict[str, Any], out: Path, threads: int | None) -> None:
 
     with progress_bar("training") as progress:
         result = run_here(settings, out, progress)
-    _done(out, result)
+    typer.echo(_summary(result))
+    _done(out)
 
 
 def _become_parent() -> None:
@@ -50,26 +62,26 @@ def _become_parent() -> None:
     leave_gpus_to_workers()
 
 
-def _run_study(settings: dict[str, Any], out: Path, **how: Any) -> Any:
+def _run_study(settings: dict[str, Any], out: Path, **how: Any) -> None:
     _become_parent()
     from prl_keras.storage.listed_runs import raise_failures
     from prl_keras.studies.study import Study
 
     table = Study(settings).run(out, **how)
     if how.get("index") is None:
+        typer.echo("\n".join(table.attrs["finding"]))
         _done(out)
     raise_failures(table)
-    return table
 
 
 @app.command(epilog="Example: prl demo --out runs/demo")
 def demo(out: Out = Path("runs/demo"), seed: Seed = None, jobs: Jobs = None, set_: Set = None) -> None:
     """Train PRL beside its uniform control on the bundled digits."""
-    title = "Does compression make a learner prefer zero disparity?"
-    short = {"experiment": "disparity", "epochs": 25, "methods": ["prl", "uniform"], "seeds": [seed or 0]}
-    table = _run_study(given({**short, "title": title}, set_), out, jobs=jobs)
-    for method, bias in table.groupby("method")["bias"].mean().items():
-        typer.echo(f"{method}: {bias:.0%} of the test digits are reconstructed best at zero disparity")
+    short = {"experiment": "disparity", "steps": _DEMO_STEPS, "methods": ["prl", "uniform"], "seeds": [seed or 0]}
+    settings = given({**short, "title": "Does compression make a learner prefer zero disparity?"}, set_)
+    if settings.get("steps") == _DEMO_STEPS:
+        settings.setdefault("note", _DEMO_NOTE)
+    _run_study(settings, out, jobs=jobs)
 
 
 @app.command(epilog="Example: prl run disparity --steps 2400 --set k=25 --out runs/k25")
@@ -98,11 +110,14 @@ def study(
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     index: Annotated[int | None, Option(metavar="I", help="Do only run I, counted from 0; prl report gathers.")] = None,
-    count: Annotated[bool, Option("--count", help="Print the number of runs, and do none.")] = False,
+    robustness: Annotated[
+        bool | None, Option("--robustness", help="Also vary k, epsilon, the code's size, the length and the energy.")
+    ] = None,
+    count: Annotated[bool, Option("--count", help="Print the number of runs to start with.")] = False,
     set_: Set = None,
 ) -> None:
     """Run a grid of settings and seeds, with paired controls."""
-    settings = given(subject, set_, data=data, steps=steps, epochs=epochs)
+    settings = given(subject, set_, data=data, steps=steps, epochs=epochs, robustness=robustness)
     if count:
         configure()
         from prl_keras.studies.study import Study

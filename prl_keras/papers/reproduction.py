@@ -16,7 +16,7 @@ from prl_keras.papers.scale import Scale
 from prl_keras.report.frame import seed_names
 from prl_keras.report.reproduction_page import DrawnFigure, write_reproduction_page
 from prl_keras.report.style import caption, save_figure, styled
-from prl_keras.runs.workers.pool import check_jobs
+from prl_keras.runs.workers.pool import check_jobs, open_pool
 from prl_keras.storage.folders import CONFIG, existing_config, locked, new_config, read_config
 from prl_keras.storage.listed_runs import ListedRun, gather, raise_failures, wide_table
 from prl_keras.studies import cells
@@ -60,7 +60,8 @@ def reproduce(
     listed = {name: [next(entries) for _ in group] for name, group in wanted.items()}
     with locked(root, wait=True):
         _list_runs(root, listed, quick)
-    cells.execute(plan, root, jobs, scheduler, progress)
+    with open_pool(jobs, scheduler, plan.step_bytes) as pool:
+        cells.execute(plan, root, pool, progress)
     with locked(root, wait=True):
         _list_runs(root, listed, quick)  # another command may have asked for these figures at another scale
         verdicts = draw_reproduction(root, chosen)

@@ -4,6 +4,7 @@ import pandas as pd
 
 from prl_keras.report import bandit_sections, plots, task_sections
 from prl_keras.report.frame import Section, settings_section, write_page
+from prl_keras.report.learning_words import learning_finding
 from prl_keras.report.style import caption, method_name, method_style, panels, styled
 from prl_keras.storage.folders import REPORT
 from prl_keras.storage.results import Result
@@ -21,7 +22,7 @@ def scale_of(result: Result) -> str:
     if result.preferences:
         data += f": {result.preferences.n_train:,} training and {result.preferences.n_test:,} test stimuli"
     if result.weighting:
-        length = f"{result.weighting.epochs} epochs" + (", winners-only step" if result.weighting.winners_only else "")
+        length += f" ({result.weighting.epochs:,} epochs)" + (", winners-only" if result.weighting.winners_only else "")
     if result.choices:
         length = f"{result.choices.pulls:,} pulls, {length}"
     return f"{data}; {length}"
@@ -47,7 +48,7 @@ def write_run_page(run: StoredRun) -> None:
         sections.append(bandit_sections.code_section(run, result.code, scale))
     if result.preferences:
         finding.insert(1 if result.choices else 0, task_sections.preference_finding(result.preferences))
-        sections.append(task_sections.level_section(result.preferences, result.method, scale))
+        sections.append(task_sections.level_section(result, result.preferences, scale))
         sections.append(task_sections.example_section(run, result.preferences, scale))
         if result.weighting and result.steps:
             sections.append(task_sections.training_section(run, result.preferences, result.weighting, scale))
@@ -57,7 +58,9 @@ def write_run_page(run: StoredRun) -> None:
     if result.weighting and result.weighting.untrained_bias is not None:
         bias, count = result.weighting.untrained_bias, result.weighting.n_monitored
         finding.append(f"Before training, the bias was {bias:.0%} (on {count} of the stimuli).")
-    write_page(run.path / REPORT, title, scale, [*finding, _CAUTION], [*sections, settings_section(run.config)])
+    learning = learning_finding(result.learning) if result.learning and result.steps else []
+    finding = learning if result.failed_to_learn else [*finding, *learning, _CAUTION]
+    write_page(run.path / REPORT, title, scale, finding, [*sections, settings_section(run.config)])
 
 
 def _other_section(run: StoredRun, scale: str) -> Section:

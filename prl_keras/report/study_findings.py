@@ -1,136 +1,274 @@
-"""One setting of a study in words. Every number comes from its tables."""
+"""A study's answer in words. Every number comes from its tables."""
 
+import math
+from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import pandas as pd
 
-from prl_keras.report.style import method_name
+from prl_keras.core.errors import listed
+from prl_keras.core.verdicts import LESS, MORE, NO_DIFFERENCE, NOT_LEARNED, PENDING, UNDECIDED
+from prl_keras.report.learning_words import remedy_words, yardstick_words
+from prl_keras.report.study_words import MAIN_MEASURES, called, capitalised, joined, percent, setting_name
 from prl_keras.report.task_sections import expected_name
-from prl_keras.storage.listed_runs import OVERALL
+from prl_keras.storage.answers import Answer, Conclusion, Decision
+from prl_keras.storage.listed_runs import OVERALL, ListedRun
 from prl_keras.storage.results import Preferences
-from prl_keras.storage.study_tables import SettingTables
+from prl_keras.storage.study_tables import SettingTables, StudyTables
 
-#: The measures in a study's table of means, beside a learner's `other` numbers, and what the page calls them.
-MAIN_MEASURES = {
-    "bias": "bias",
-    "priority_bias": "bias by priority",
-    "agreement": "agreement with people",
-    "error_all": "error, all levels",
-    "probe_accuracy_converged": "converged probe",
-    "mir": "MIR",
-    "disentangled_share": "share of disentangled samples",
+_SETTINGS_NAMED = 12
+
+
+def study_finding(tables: StudyTables, note: str | None = None) -> list[str]:
+    """Return the first paragraphs of the report on a study's `tables`, and any `note`. The first is one sentence."""
+    conclusion = tables.conclusion
+    if conclusion.control is None:
+        words = [f"There is no finding: it takes {called(conclusion.treatment)} and one of its controls."]
+        if len(tables.telling) < len(tables.settings):
+            words.append(
+                f"In {len(tables.settings) - len(tables.telling)} of the settings, most runs have not learned."
+            )
+    elif all(answer.answer == PENDING for answer in conclusion.answers):
+        words = [f"There is no finding yet: it waits for runs of {called(conclusion.treatment)} and its control."]
+    elif len(conclusion.answers) == 1:
+        words = _one_setting(conclusion.answers[0], tables.settings[0], conclusion)
+    else:
+        words = _grid(tables)
+    return [*words, *([note] if note and tables.telling else []), *_incomplete(tables.runs)]
+
+
+def _incomplete(runs: Sequence[ListedRun]) -> list[str]:
+    counts = Counter(run.status for run in runs)
+    if counts["finished"] == len(runs):
+        return []
+    return [f"Incomplete: of {len(runs)} runs, {counts['failed']} failed and {counts['pending']} are pending."]
+
+
+def _claim(conclusion: Conclusion, subject: str, is_preference: bool, side: str) -> str:
+    """That the treatment is on this `side` of its control."""
+    learner, control = called(conclusion.treatment), f"its {conclusion.control} control"
+    if is_preference:
+        return f"{learner} prefers {subject} {side} than {control} does"
+    higher = side.replace(MORE, "higher").replace(LESS, "lower")
+    return f"{learner} ends with a {higher} {subject} than {control}"
+
+
+def _subject(answer: Answer, tested: Preferences | None) -> str:
+    if tested is None:
+        return MAIN_MEASURES.get(answer.measure, answer.measure)
+    if tested.expected:
+        return expected_name(tested)
+    return f"level {answer.level}" if answer.answer in (MORE, LESS) else "any level"
+
+
+def _interval(decision: Decision) -> str:
+    if math.isnan(decision.low) or decision.low == decision.high:
+        return " in every seed" if decision.seeds > 1 else ""
+    return f" ({percent(decision.confidence)} interval {decision.low:+.2f} to {decision.high:+.2f})"
+
+
+def _one_setting(answer: Answer, setting: SettingTables, conclusion: Conclusion) -> list[str]:
+    decision, tested = answer.decision, setting.runs[0].result.preferences
+    if decision is None:
+        return _not_learned(answer, setting.runs)
+    subject = _subject(answer, tested)
+    if decision.answer == UNDECIDED:
+        seeds = "one seed" if decision.seeds == 1 else f"{decision.seeds} seeds"
+        lead = f"With {seeds}, it is undecided whether {_claim(conclusion, subject, bool(tested), 'more or less')}"
+    elif decision.answer == NO_DIFFERENCE:
+        lead = (
+            f"There is no difference beyond the margin of {conclusion.margin:g} between {called(conclusion.treatment)} "
+            f"and its {conclusion.control} control in {'their preference for ' if tested else ''}{subject}"
+        )
+    else:
+        lead = capitalised(_claim(conclusion, subject, bool(tested), decision.answer))
+    name = (
+        f"share of the votes at level {answer.level}"
+        if answer.level
+        else MAIN_MEASURES.get(answer.measure, answer.measure)
+    )
+    headline = f"{lead}: its {name} is {answer.treatment_mean:.2f} against {answer.control_mean:.2f}."
+
+    evidence = [_size(answer, decision, setting, conclusion), _count(decision), _seeds_needed(decision)]
+    context = [_settling(answer), _some_not_learned(answer)]
+    if tested is not None:
+        means = setting.means[setting.means["method"] == conclusion.treatment].set_index(["measure", "level"])["mean"]
+        context += [_unexpected_favourite(means, tested, conclusion), _winners_and_exposure(means, tested, conclusion)]
+    paragraphs = (" ".join(filter(None, sentences)) for sentences in (evidence, context))
+    return [headline, *filter(None, paragraphs)]
+
+
+def _not_learned(answer: Answer, runs: Sequence[ListedRun]) -> list[str]:
+    counts = [
+        f"{failed} of {total} runs of {method}" for method, (failed, total) in answer.not_learned.items() if failed
+    ]
+    yardstick = next(run.result.learning.yardstick for run in runs if run.result.learning)
+    return [
+        "There is no finding, since the learners have not learned.",
+        f"On held-out stimuli, {joined(counts)} did not get 10% below {yardstick_words(yardstick)}, at any level. "
+        f"{remedy_words(answer.remedy)}",
+    ]
+
+
+def _size(answer: Answer, decision: Decision, setting: SettingTables, conclusion: Conclusion) -> str:
+    words, tested = f"The difference is {decision.mean:+.2f}{_interval(decision)}", setting.runs[0].result.preferences
+    if tested is None:
+        return f"{words}."
+    words += f" by {tested.measure}"
+    against = setting.comparisons[setting.comparisons["control"] == conclusion.control]
+    for by_priority in against.loc[against["measure"] == "priority_bias", "difference"]:
+        words += f", and {by_priority:+.2f} by the learner's own priority"
+    if answer.level:
+        return f"{words}. No level was expected, so the interval is corrected for picking one of {len(tested.levels)}."
+    is_small = decision.answer in (MORE, LESS) and max(-decision.low, decision.high) <= conclusion.margin
+    return f"{words}. That is within the margin of {conclusion.margin:g}." if is_small else f"{words}."
+
+
+def _count(decision: Decision) -> str:
+    side, count = ("above", decision.higher) if decision.mean >= 0 else ("below", decision.lower)
+    if decision.seeds == 1 or not decision.higher + decision.lower:
+        return ""
+    low, high = decision.share_interval(count)
+    return f"It is {side} zero in {count} of {decision.seeds} seeds (exact 95% interval {low:.0%} to {high:.0%})."
+
+
+def _seeds_needed(decision: Decision) -> str:
+    if decision.decided:
+        return ""
+    if decision.seeds_needed is None:
+        return (
+            "An answer takes six seeds or more."
+            if decision.seeds == 1
+            else "No feasible number of seeds would decide it."
+        )
+    return f"If these seeds are typical, an answer would take about {decision.seeds_needed}."
+
+
+def _settling(answer: Answer) -> str:
+    if answer.late_change is None:
+        return ""
+    change = f"from the third quarter of training to the last, it changed by {answer.late_change:+.2f}"
+    if answer.settled:
+        return f"The difference had settled: {change}."
+    return f"The difference was still moving: {change}. More steps may change the answer."
+
+
+def _some_not_learned(answer: Answer) -> str:
+    counts = [
+        f"{failed} of {total} runs of {method}" for method, (failed, total) in answer.not_learned.items() if failed
+    ]
+    return f"These have not learned, and are counted all the same: {joined(counts)}." if counts else ""
+
+
+def _unexpected_favourite(means: pd.Series, tested: Preferences, conclusion: Conclusion) -> str:
+    """The expected levels can gain on the control while the learner likes another one best."""
+    votes = {level: means["share", level] for level in tested.levels}
+    favourite = max(votes, key=lambda level: (votes[level] - tested.chance_by_level[level], level in tested.expected))
+    if favourite in tested.expected or not tested.expected:
+        return ""
+    learner = capitalised(called(conclusion.treatment))
+    return f"{learner}'s own favourite was not expected: level {favourite}, with {votes[favourite]:.2f} of the votes."
+
+
+def _winners_and_exposure(means: pd.Series, tested: Preferences, conclusion: Conclusion) -> str:
+    """For classes, which have no paired stimuli."""
+    if tested.paired or not tested.expected or ("won", OVERALL) not in means.index:
+        return ""
+    return (
+        f"In {called(conclusion.treatment)}'s training, {', '.join(tested.expected)} had {means['won', OVERALL]:.2f} "
+        f"of the winners and {means['shown', OVERALL]:.2f} of the exposure."
+    )
+
+
+def _grid(tables: StudyTables) -> list[str]:
+    conclusion, answers = tables.conclusion, tables.conclusion.answers
+    where = {kind: [answer for answer in answers if answer.answer == kind] for kind in _OUTCOMES}
+    if len(where[NOT_LEARNED]) == len(answers):
+        remedy = Counter(answer.remedy for answer in answers).most_common(1)[0][0]
+        return [
+            f"There is no finding, since the learners have not learned in any of the {len(answers)} settings.",
+            remedy_words(remedy),
+        ]
+
+    details = []
+    for kind, label in _OUTCOMES.items():
+        if where[kind] and len(where[kind]) < len(answers):
+            details.append(f"{label}: {_names(where[kind], conclusion)}.")
+    needed = [
+        answer.decision.seeds_needed for answer in where[UNDECIDED] if answer.decision and answer.decision.seeds_needed
+    ]
+    if needed:
+        span = f"{min(needed)} to {max(needed)}" if min(needed) < max(needed) else str(needed[0])
+        details.append(f"If these seeds are typical, the undecided would take about {span}.")
+    details += [remedy_words(answer.remedy) for answer in where[NOT_LEARNED][:1]]
+    trends = [
+        f"From the smallest {axis} to the largest, the difference changes by {trend.mean:+.2f}{_interval(trend)}, "
+        f"{_TRENDS[trend.answer]}."
+        for axis, trend in conclusion.trends.items()
+    ]
+    paragraphs = (" ".join(sentences) for sentences in (details, trends, _settling_of_a_grid(conclusion)))
+    return [_grid_headline(tables), *filter(None, paragraphs)]
+
+
+_OUTCOMES = {
+    MORE: "The difference is above zero for",
+    LESS: "It is below zero for",
+    NO_DIFFERENCE: "There is no difference beyond the margin for",
+    UNDECIDED: "It is undecided for",
+    NOT_LEARNED: "The learners have not learned for",
+    PENDING: "Runs are missing for",
+}
+_TRENDS = {
+    MORE: "so it rises",
+    LESS: "so it falls",
+    NO_DIFFERENCE: "so there is no trend beyond the margin",
+    UNDECIDED: "so a trend is undecided",
 }
 
 
-def finding(setting: SettingTables, ranking: Sequence[str]) -> str:
-    """Return what a setting shows: the treatment against the first of its controls that shares a seed with it.
+def _names(answers: Sequence[Answer], conclusion: Conclusion) -> str:
+    names = [setting_name(answer.labels, conclusion.varied) for answer in answers]
+    return listed([f"({name})" if ", " in name else name for name in names], _SETTINGS_NAMED)
 
-    Args:
-        setting: Its tables.
-        ranking: The learner's methods: the treatment, and then the controls from the most telling one down.
-    """
-    treatment, comparisons = ranking[0], setting.comparisons
-    control = next((name for name in ranking if name in set(comparisons["control"])), None)
-    tested = setting.runs[0].result.preferences
-    against = comparisons[comparisons["control"] == control].set_index(["measure", "level"])
-    means = setting.means[setting.means["method"] == treatment].set_index(["measure", "level"])
-    if control is None:
-        words = f"There is no finding yet: it takes a run of {_called(treatment)} and a control with the same seed."
-    elif tested is None:
-        words = _first_measure(against, treatment, control)
-    elif tested.bias is None:
-        words = _best_level(against, tested, treatment, control)
+
+def _grid_headline(tables: StudyTables) -> str:
+    conclusion, total = tables.conclusion, len(tables.conclusion.answers)
+    counts = Counter(answer.answer for answer in conclusion.answers)
+    tests = [setting.runs[0].result.preferences for setting in tables.settings]
+    judged = next((answer for answer in conclusion.answers if answer.decision), conclusion.answers[0])
+    subjects = {expected_name(tested) if tested and tested.expected else "some level" for tested in tests}
+    subject = subjects.pop() if len(subjects) == 1 else "the expected level"
+    is_preference = tests[0] is not None
+    if not is_preference:
+        subject = _subject(judged, None)
+
+    side = next((side for side in (MORE, LESS) if counts[side]), None)
+    if side is None:
+        claim = _claim(conclusion, subject, is_preference, "more or less")
+        lead = f"In none of the {total} settings is it shown that {claim}"
     else:
-        words = _bias(against, tested, treatment, control) + _unexpected_favourite(means, tested, treatment)
-    if tested is not None and not tested.paired:
-        words += _winners_and_exposure(means, tested, treatment)
-    return words
+        share = f"all {total}" if counts[side] == total else f"{counts[side]} of the {total}"
+        lead = f"In {share} settings, {_claim(conclusion, subject, is_preference, side)}"
+    others = {
+        LESS: "the reverse holds in {}",
+        NO_DIFFERENCE: "there is no difference beyond the margin in {}",
+        UNDECIDED: "it is undecided in {}",
+        NOT_LEARNED: "the learners have not learned in {}",
+        PENDING: "runs are missing in {}",
+    }
+    rest = [words.format(counts[kind]) for kind, words in others.items() if counts[kind] and kind != side]
+    moves = {MORE: "rises", LESS: "falls"}
+    trends = [
+        f"{moves[trend.answer]} with {axis}" for axis, trend in conclusion.trends.items() if trend.answer in moves
+    ]
+    clauses = [lead, *([joined(rest)] if rest else []), *([f"the difference {joined(trends)}"] if trends else [])]
+    return f"{'; '.join(clauses)}."
 
 
-def _called(method: str) -> str:
-    name = method_name(method)
-    return name if name.isupper() else f"the {name}" if name != method else f"the method {name}"
-
-
-def _capitalised(text: str) -> str:
-    return text[0].upper() + text[1:]
-
-
-def _signed(value: float, row: Any) -> str:
-    interval = f" (95% interval {row['low']:+.2f} to {row['high']:+.2f})" if row["seeds"] > 1 else ""
-    return f"{value:+.2f}{interval}"
-
-
-def _difference(row: Any) -> str:
-    return _signed(row["difference"], row)
-
-
-def _direction(row: Any) -> str | None:
-    """The side of zero on which the whole interval lies."""
-    if row["low"] > 0:
-        return "more"
-    return "less" if row["high"] < 0 else None
-
-
-def _first_measure(against: pd.DataFrame, treatment: str, control: str) -> str:
-    (measure, _), row = next(against.iterrows())
-    name, learner = MAIN_MEASURES.get(measure, measure), _called(treatment)
-    lead = "In this one seed" if row["seeds"] < 2 else f"Over {row['seeds']} seeds"
-    words = (
-        f"{lead}, {learner} ends with {name} {row[treatment]:.2f}, against {row['control_mean']:.2f} for its "
-        f"{control} control. The difference is {_difference(row)}"
-    )
-    return f"{words}, so its sign is undecided." if row["seeds"] > 1 and not _direction(row) else f"{words}."
-
-
-def _best_level(against: pd.DataFrame, tested: Preferences, treatment: str, control: str) -> str:
-    level = max(tested.levels, key=lambda name: against.loc[("share", name), "difference"])
-    return (
-        f"No level was expected. Against the {control} control, {_called(treatment)} gains most at level {level}: "
-        f"{_difference(against.loc['share', level])} of the votes by {tested.measure}. That level was picked after "
-        "the fact."
-    )
-
-
-def _bias(against: pd.DataFrame, tested: Preferences, treatment: str, control: str) -> str:
-    gap, learner = against.loc["bias", OVERALL], _called(treatment)
-    prefers, than = f"{learner} prefers {expected_name(tested)}", f"than its {control} control does"
-    if gap["seeds"] < 2:
-        lead = f"In this one seed, {prefers} {'more' if gap['difference'] > 0 else 'no more'} {than}"
-    elif _direction(gap):
-        lead = _capitalised(f"{prefers} {_direction(gap)} {than}")
-    else:
-        lead = f"With {gap['seeds']} seeds, it is undecided whether {prefers} more {than}"
-    words = (
-        f"{lead}: its bias is {gap[treatment]:.2f} against {gap['control_mean']:.2f}. The difference is "
-        f"{_difference(gap)} by {tested.measure}"
-    )
-    if ("priority_bias", OVERALL) in against.index:
-        words += f", and {_difference(against.loc['priority_bias', OVERALL])} by the learner's own priority"
-    return f"{words}."
-
-
-def _unexpected_favourite(means: pd.DataFrame, tested: Preferences, treatment: str) -> str:
-    """The expected levels can gain on the control while the learner likes another one best."""
-    votes = {level: means.loc[("share", level), "mean"] for level in tested.levels}
-    favourite = max(votes, key=lambda level: (votes[level] - tested.chance_by_level[level], level in tested.expected))
-    if favourite in tested.expected:
-        return ""
-    learner = _capitalised(_called(treatment))
-    return f" {learner}'s own favourite was not expected: level {favourite}, with {votes[favourite]:.2f} of the votes."
-
-
-def _winners_and_exposure(means: pd.DataFrame, tested: Preferences, treatment: str) -> str:
-    """For classes, which have no paired stimuli."""
-    if ("won", tested.levels[0]) not in means.index:
-        return ""
-    if tested.expected:
-        level, names = OVERALL, ", ".join(tested.expected)
-    else:
-        level = names = max(tested.levels, key=lambda name: means.loc[("won_beyond_shown", name), "mean"])
-    won, shown, gain = (means.loc[measure, level] for measure in ("won", "shown", "won_beyond_shown"))
-    return (
-        f" In {_called(treatment)}'s training, {names} had {won['mean']:.2f} of the winners and {shown['mean']:.2f} "
-        f"of the exposure, a difference of {_signed(gain['mean'], gain)}."
-    )
+def _settling_of_a_grid(conclusion: Conclusion) -> list[str]:
+    known = [answer for answer in conclusion.answers if answer.settled is not None]
+    moving = [answer for answer in known if not answer.settled]
+    if not moving:
+        return ["By the last quarter of training, the differences had settled."] if known else []
+    names = _names(moving, conclusion)
+    return [f"The difference was still moving for: {names}. More steps may change the answer there."]

@@ -5,7 +5,7 @@ import pandas as pd
 from prl_keras.report import plots
 from prl_keras.report.frame import Section
 from prl_keras.report.style import caption, method_style, panels
-from prl_keras.storage.results import Preferences, Weighting
+from prl_keras.storage.results import Preferences, Result, Weighting
 from prl_keras.storage.stored_run import StoredRun
 
 
@@ -26,6 +26,11 @@ def preference_finding(tested: Preferences) -> str:
         )
     if tested.paired:
         claim = f"For {tested.bias:.1%} of the test stimuli, the {tested.measure} is lowest at {expected_name(tested)}"
+    elif tested.by_ranks:
+        claim = (
+            f"Of one test stimulus drawn from each class, that of {expected_name(tested)} has the lowest "
+            f"{tested.measure} in {tested.bias:.1%} of the draws"
+        )
     else:
         claim = (
             f"Of the fifth of the test stimuli with the lowest {tested.measure}, {tested.bias:.1%} are of "
@@ -57,8 +62,8 @@ def example_section(
     return Section(heading, text, {heading: figure})
 
 
-def level_section(tested: Preferences, method: str, scale: str) -> Section:
-    """Return the section with the error and the votes at each level, and the probes."""
+def level_section(result: Result, tested: Preferences, scale: str) -> Section:
+    """Return the section with the error at each level, the votes of a run that has learned, and the probes."""
     measure = tested.measure
     columns = {
         f"mean {measure}": tested.error_by_level,
@@ -67,8 +72,10 @@ def level_section(tested: Preferences, method: str, scale: str) -> Section:
         "chance": tested.chance_by_level,
     }
     table = pd.DataFrame(columns, index=tested.levels).reset_index(names="level")
+    if result.failed_to_learn:
+        table = table[["level", f"mean {measure}"]]
     figure, axes = panels(width=4.4, height=2.8)
-    axes[0, 0].plot(table[f"mean {measure}"], **method_style(method), clip_on=False)
+    axes[0, 0].plot(table[f"mean {measure}"], **method_style(result.method), clip_on=False)
     plots.from_zero(axes[0, 0], f"mean test {measure}")
     plots.level_axis(axes[0, 0], tested.levels, tested.expected)
     text = ""

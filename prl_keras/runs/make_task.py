@@ -4,6 +4,8 @@ import json
 from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
+
 from prl_keras.core.component import call_checked
 from prl_keras.core.errors import UserError
 from prl_keras.core.own_code import OwnCode
@@ -30,6 +32,15 @@ def task_key(settings: LearnerSettings, code: OwnCode | None = None) -> Hashable
     seed = settings.seed if settings.experiment == "mixed" else None  # that world is drawn anew for each seed
     objects = (id(settings.task), None if isinstance(settings.data, str) else id(settings.data))
     return described, seed, objects
+
+
+def expects_a_level(settings: LearnerSettings) -> bool:
+    """Return whether the task that the `settings` describe has an expected level, without reading its data."""
+    if settings.task is not None:
+        return bool(getattr(settings.task, "expected", ()))
+    return settings.experiment in (*PRESETS, "mixed") or (
+        settings.expected is not None and np.size(settings.expected) > 0
+    )
 
 
 def make_task(settings: LearnerSettings) -> Task:

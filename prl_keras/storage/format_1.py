@@ -29,8 +29,7 @@ def result(stored: Mapping[str, Any], config: Mapping[str, Any]) -> dict[str, An
 def config(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Return a config as format 2 has it, with what format 1 took for granted."""
     if stored["kind"] == "study":
-        rule = {"margin": 0.1, "is_sequential": False}
-        return {**stored, "ranking": ["prl", "uniform", "full", "yoked", "untrained"], "rule": rule}
+        return {**stored, "ranking": ["prl", "uniform", "full", "yoked", "untrained"]}
     if stored["kind"] == "search":
         settings = stored["settings"]
         return {**stored, "settings": {**settings, "checkpoints": 1, "run": {"epochs": 30, **settings["run"]}}}

@@ -1,6 +1,8 @@
 """Reading a run's folder, whatever its format."""
 
 import functools
+import json
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +72,14 @@ class StoredRun:
     def arrays(self, name: str) -> dict[str, np.ndarray]:
         """Return the arrays of the file `NAME.npz`."""
         return files.read_arrays(self.path / f"{name}.npz")
+
+    def model_config(self) -> dict[str, Any]:
+        """Return the Keras config in `model.keras`, as plain data; or nothing if that can't be read."""
+        try:
+            with zipfile.ZipFile(self.path / MODEL) as archive:
+                return json.loads(archive.read("config.json"))
+        except (OSError, KeyError, ValueError, zipfile.BadZipFile):
+            return {}
 
     def weights_file(self, epoch: int) -> Path:
         """Return the file of the network's weights after an epoch."""

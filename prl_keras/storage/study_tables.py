@@ -1,5 +1,6 @@
 """The tables of a study, which its report draws."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,12 @@ from typing import Any
 import pandas as pd
 
 from prl_keras.core import files
+from prl_keras.core.verdicts import NOT_LEARNED, PENDING
+from prl_keras.storage.answers import Conclusion, decision_row
 from prl_keras.storage.listed_runs import ListedRun, wide_name, wide_table
+
+#: The series of a time course that is the treatment minus its primary control.
+DIFFERENCE = "difference"
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +27,7 @@ class SettingTables:
         measures: The `value` of each `measure` and `level`, for each `method` and `seed`.
         means: For each `method`, `measure` and `level`, the `mean` over `seeds` with its interval, `low` to `high`.
         comparisons: The treatment minus each `control`, for each `measure` and `level`, as `analysis.compare` has it.
+        time_course: For each `series` and `step`, the `mean` bias, `low` to `high`. One series is the `DIFFERENCE`.
     """
 
     labels: Mapping[str, Any]
@@ -28,6 +35,13 @@ class SettingTables:
     measures: pd.DataFrame
     means: pd.DataFrame
     comparisons: pd.DataFrame
+    time_course: pd.DataFrame
+
+    @property
+    def has_learned(self) -> bool:
+        """Whether at least half of the runs that trained have learned, or aren't known not to have."""
+        trained = [run.result for run in self.runs if run.result.steps]
+        return 2 * sum(result.failed_to_learn for result in trained) <= len(trained)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,23 +52,45 @@ class StudyTables:
         keys: The labels that tell its settings apart.
         runs: All its rows, finished or not.
         settings: The tables of each setting that has a finished run.
+        conclusion: The verdicts.
     """
 
     keys: Sequence[str]
     runs: Sequence[ListedRun]
     settings: Sequence[SettingTables]
+    conclusion: Conclusion
 
-    def _joined(self, tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
-        labelled = [
-            pd.DataFrame({**setting.labels, **table})
-            for setting, table in zip(self.settings, tables, strict=True)
-            if len(table)
+    @functools.cached_property
+    def telling(self) -> list[SettingTables]:
+        """The settings whose preferences may be shown, since their learners have learned."""
+        if self.conclusion.control is None:
+            return [setting for setting in self.settings if setting.has_learned]
+        answers = {tuple(answer.labels.values()): answer.answer for answer in self.conclusion.answers}
+        answered = [(setting, answers[tuple(setting.labels.values())]) for setting in self.settings]
+        return [
+            setting
+            for setting, answer in answered
+            if (setting.has_learned if answer == PENDING else answer != NOT_LEARNED)
         ]
+
+    def answers(self) -> pd.DataFrame:
+        """Return the view that `answers.csv` holds: the primary comparison in each setting."""
+        table = pd.DataFrame([answer.row() for answer in self.conclusion.answers])
+        return table if len(table) else pd.DataFrame(columns=[*self.keys, "answer"])
+
+    def trends(self) -> pd.DataFrame:
+        """Return the view that `trends.csv` holds: how the primary difference changes along each axis."""
+        rows = [{"axis": axis, **decision_row(trend)} for axis, trend in self.conclusion.trends.items()]
+        return pd.DataFrame(rows, columns=None if rows else ["axis", "answer"])
+
+    def _joined(self, name: str, settings: Sequence[SettingTables]) -> pd.DataFrame:
+        tables = [(setting.labels, getattr(setting, name)) for setting in settings]
+        labelled = [pd.DataFrame({**labels, **table}) for labels, table in tables if len(table)]
         return pd.concat(labelled, ignore_index=True) if labelled else pd.DataFrame(columns=[*self.keys, "measure"])
 
-    def wide_comparisons(self) -> pd.DataFrame:
-        """Return the view that `comparisons.csv` holds, in which a measure's name includes its level."""
-        table = self._joined([setting.comparisons for setting in self.settings])
+    def wide_comparisons(self, settings: Sequence[SettingTables]) -> pd.DataFrame:
+        """Return some `settings`' part of `comparisons.csv`, in which a measure's name includes its level."""
+        table = self._joined("comparisons", settings)
         if table.empty:
             return pd.DataFrame(columns=[*self.keys, "control", "measure", "difference"])
         names = [wide_name(*pair) for pair in zip(table["measure"], table["level"], strict=True)]
@@ -64,7 +100,9 @@ class StudyTables:
         """Write the tables into the study's folder, and return that of `results.csv`."""
         results = wide_table(self.runs)
         files.write_table(root / "results.csv", results)
-        files.write_table(root / "comparisons.csv", self.wide_comparisons())
-        files.write_table(root / "measures.csv", self._joined([setting.measures for setting in self.settings]))
-        files.write_table(root / "means.csv", self._joined([setting.means for setting in self.settings]))
+        files.write_table(root / "comparisons.csv", self.wide_comparisons(self.settings))
+        files.write_table(root / "answers.csv", self.answers())
+        files.write_table(root / "trends.csv", self.trends())
+        files.write_table(root / "measures.csv", self._joined("measures", self.settings))
+        files.write_table(root / "means.csv", self._joined("means", self.settings))
         return results

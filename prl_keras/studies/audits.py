@@ -11,7 +11,14 @@ from prl_keras.settings.search import SearchSettings
 from prl_keras.studies.cells import Cell
 from prl_keras.studies.study import Study
 
-_IGNORED = {"method", "methods", "agent", *SearchSettings.model_fields}  # they don't change the stimuli
+_IGNORED = {
+    "method",
+    "methods",
+    "agent",
+    "first_seed",
+    "robustness",
+    *SearchSettings.model_fields,
+}  # they don't change the stimuli
 
 
 def audits(given: Mapping[str, Any]) -> dict[str, Audit]:

@@ -1,7 +1,8 @@
 """The rows of a study or a figure: planning their runs, and doing those that are missing."""
 
 import functools
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from prl_keras.core.own_code import OwnCode
 from prl_keras.runs import runner
 from prl_keras.runs.planning import Request, Run
 from prl_keras.runs.progress import progress_bar
-from prl_keras.runs.workers.pool import open_pool
+from prl_keras.runs.workers.pool import Pool
 from prl_keras.storage.folders import unused_name
 from prl_keras.storage.listed_runs import failure_file
 from prl_keras.storage.run_folder import RunFolder
@@ -22,6 +23,7 @@ from prl_keras.storage.stored_run import RESULT
 from prl_keras.studies.checking import Checker
 
 _TRAINING_SHARE = 0.95  # of a run's time, for the progress bar; the rest is testing
+_INTERIM_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -84,18 +86,36 @@ def plan_cells(cells: Sequence[Cell], root: Path, check: bool = True) -> Planned
     return PlannedCells([planned[index] for index in range(len(cells))], checker.step_bytes)
 
 
-def execute(plan: PlannedCells, root: Path, jobs: int | None, scheduler: str | None, show_progress: bool) -> None:
+class Interim:
+    """Brings a report up to date while runs are under way: `at_start` if asked, and then now and again.
+
+    Args:
+        write: Writes the report.
+        at_start: Whether there is news before the first of these runs ends.
+    """
+
+    def __init__(self, write: Callable[[], Any], at_start: bool) -> None:
+        self._write = write
+        self._next_time = time.monotonic() + (0 if at_start else _INTERIM_SECONDS)
+
+    def write_if_due(self) -> None:
+        """Write the report, unless that was done a short while ago."""
+        start = time.monotonic()
+        if start >= self._next_time:
+            self._write()
+            took = time.monotonic() - start
+            self._next_time = time.monotonic() + max(_INTERIM_SECONDS, 50 * took)  # so it costs 2% of a core at most
+
+
+def execute(plan: PlannedCells, root: Path, pool: Pool, show_progress: bool, interim: Interim | None = None) -> None:
     """Do each run that isn't complete. A failure is written down, and stops no other run.
 
     Args:
         plan: The runs.
         root: The folder that holds them.
-        jobs: Workers at a time; None for as many as there is room for.
-        scheduler: The address of a Dask scheduler, whose workers then do the runs.
+        pool: Does them.
         show_progress: Whether to show a progress bar.
-
-    Raises:
-        UserError: If the scheduler doesn't answer.
+        interim: Keeps a report up to date meanwhile.
     """
     runs = {cell.run.name: cell.run for cell in plan.cells}
     for name in runs:
@@ -106,10 +126,7 @@ def execute(plan: PlannedCells, root: Path, jobs: int | None, scheduler: str | N
     missing.sort(key=lambda run: run.leader is not None)  # a follower would only wait for its leader
     under_way: dict[str, float] = {}
     ended, skipped = 0, len(runs) - len(missing)
-    with (
-        open_pool(jobs, scheduler, plan.step_bytes) as pool,
-        progress_bar(f"{skipped} of {len(runs)} runs", len(missing), show_progress) as bar,
-    ):
+    with progress_bar(f"{skipped} of {len(runs)} runs", len(missing), show_progress) as bar:
 
         def show(name: str, share: float) -> None:
             under_way[name] = _TRAINING_SHARE * share
@@ -121,6 +138,8 @@ def execute(plan: PlannedCells, root: Path, jobs: int | None, scheduler: str | N
             job = functools.partial(runner.execute, run, folder.path, shared=True)
             pool.submit(run.name, job, functools.partial(show, run.name))
         while ended < len(missing):
+            if interim is not None:
+                interim.write_if_due()
             name, failure = pool.next_outcome()
             under_way.pop(name, None)
             ended += 1

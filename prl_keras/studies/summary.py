@@ -1,67 +1,92 @@
 """From a study's runs to its means, its paired comparisons and its report."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from prl_keras.analysis.behaviour import agreement
-from prl_keras.analysis.statistics import compare, estimate
+from prl_keras.analysis.statistics import bounded_interval, compare
+from prl_keras.core.errors import UserError
+from prl_keras.report.charts import Chart
+from prl_keras.report.methods import write_methods
+from prl_keras.report.study_charts import study_charts
+from prl_keras.report.study_findings import study_finding
 from prl_keras.report.study_page import write_study_page
 from prl_keras.storage.folders import read_config
 from prl_keras.storage.listed_runs import OVERALL, ListedRun, gather, long_table
 from prl_keras.storage.study_tables import SettingTables, StudyTables
-
-#: Beside a learner's `other` numbers. The rest of a result, such as its number of steps, is no outcome.
-_COMPARED = (
-    *("bias", "priority_bias", "agreement", "error_expected", "error_other", "error_all"),
-    *("probe_accuracy", "probe_accuracy_converged", "mir", "disentangled_share"),
-    *("share", "priority_share", "won", "pulled"),
-)
+from prl_keras.studies.concluding import by_setting, conclude
+from prl_keras.studies.outcomes import outcomes_of, range_of, widest_difference
+from prl_keras.studies.time_course import time_course
 
 
-def summarise_study(root: Path) -> pd.DataFrame:
-    """Write a study's tables and its report from the runs that are there.
+def summarise_study(root: Path, with_figures: bool = True) -> pd.DataFrame:
+    """Write a study's tables, its report and its methods from the runs that are there.
 
     Args:
         root: The study's folder.
+        with_figures: Whether to write `figures/` too.
 
     Returns:
-        The table of `results.csv`.
+        The table of `results.csv`. Its `attrs["finding"]` has the report's first paragraphs.
     """
     config = read_config(root)
-    keys, treatment = config["keys"], config["ranking"][0]
-    runs = _with_unpaired_failed(gather(config["cells"], root), keys)
-    if config["people"]:
-        runs = [_with_agreement(run, config["people"]) for run in runs]
-    by_setting: dict[str, list[ListedRun]] = {}
-    for run in runs:
-        if run.is_finished:
-            by_setting.setdefault(_setting(run, keys), []).append(run)
-    tables = StudyTables(keys, runs, [summarise_setting(each, keys, treatment) for each in by_setting.values()])
+    tables = study_tables(listed_runs(root, config), config)
     results = tables.write(root)
-    write_study_page(root, config, tables)
+    results.attrs["finding"] = finding = study_finding(tables, config.get("note"))
+    write_study_page(root, config, tables, finding, with_figures)
+    write_methods(root, tables)
     return results
 
 
-def _setting(run: ListedRun, keys: Sequence[str]) -> str:
-    return json.dumps([run.labels[key] for key in keys])
+def figures(folder: str | Path) -> dict[str, Chart]:
+    """Return what a study's report draws, to restyle or to combine with plots of your own.
+
+    Args:
+        folder: The study's folder.
+
+    Returns:
+        Each figure by the name that it has in `figures/`. Its `table` is a DataFrame, and its `plot(ax)` draws that
+        and returns the Matplotlib axes.
+
+    Raises:
+        UserError: If the folder holds no study.
+    """
+    root = Path(folder)
+    config = read_config(root)
+    if config["kind"] != "study":
+        raise UserError(f"{root} holds a {config['kind']}. Name the folder of a study.")
+    return study_charts(study_tables(listed_runs(root, config), config))
+
+
+def listed_runs(root: Path, config: Mapping[str, Any]) -> list[ListedRun]:
+    """Return how each run stands that the `config` of the study in `root` lists."""
+    runs = _with_unpaired_failed(gather(config["cells"], root), config["keys"])
+    return [_with_agreement(run, config["people"]) for run in runs] if config["people"] else runs
+
+
+def study_tables(runs: Sequence[ListedRun], config: Mapping[str, Any]) -> StudyTables:
+    """Return all that the `runs` of a study with this `config` show."""
+    keys, conclusion = config["keys"], conclude(runs, config)
+    finished = by_setting([run for run in runs if run.is_finished], keys)
+    settings = [_summarise_setting(each, keys, conclusion.treatment, conclusion.control) for each in finished]
+    return StudyTables(keys, runs, settings, conclusion)
 
 
 def _with_unpaired_failed(runs: Sequence[ListedRun], keys: Sequence[str]) -> list[ListedRun]:
     """Format 1 let the runs of one setting and seed train on different data. Those can't be compared."""
-    fingerprints: dict[tuple[str, int], set[str]] = {}
-    for run in runs:
-        seen = fingerprints.setdefault((_setting(run, keys), run.seed), set())
-        if run.is_finished:
-            seen.add(run.stored.config["data"]["fingerprint"])
+    unpaired: set[int] = set()
+    for setting in by_setting([run for run in runs if run.is_finished], keys):
+        fingerprints: dict[int, set[str]] = {}
+        for run in setting:
+            fingerprints.setdefault(run.seed, set()).add(run.stored.config["data"]["fingerprint"])
+        unpaired.update(id(run) for run in setting if len(fingerprints[run.seed]) > 1)
     cause = "The data changed between the runs of this seed. Repeat the command."
-    return [
-        replace(run, status="failed", failure=cause) if len(fingerprints[_setting(run, keys), run.seed]) > 1 else run
-        for run in runs
-    ]
+    return [replace(run, status="failed", failure=cause) if id(run) in unpaired else run for run in runs]
 
 
 def _with_agreement(run: ListedRun, people: Mapping[str, float]) -> ListedRun:
@@ -70,21 +95,15 @@ def _with_agreement(run: ListedRun, people: Mapping[str, float]) -> ListedRun:
     return replace(run, added={"agreement": agreement(run.result.preferences.error_by_level, people)})
 
 
-def summarise_setting(runs: Sequence[ListedRun], keys: Sequence[str], treatment: str) -> SettingTables:
-    """Return the tables of one setting.
-
-    Args:
-        runs: Its finished runs.
-        keys: The labels that tell a study's settings apart.
-        treatment: The method that is compared with each of the others.
-    """
-    measures = long_table(runs)
-    names = [*_COMPARED, *dict.fromkeys(name for run in runs for name in run.result.other)]
-    outcomes = measures[measures["measure"].isin(names)].dropna(subset="value")
-    outcomes = outcomes.sort_values("measure", key=lambda column: column.map(names.index), kind="stable")
-    means = _means(pd.concat([outcomes, _exposure(measures, runs[0])]))
+def _summarise_setting(
+    runs: Sequence[ListedRun], keys: Sequence[str], treatment: str, control: str | None
+) -> SettingTables:
+    measures, tested = long_table(runs), runs[0].result.preferences
+    outcomes = outcomes_of(measures, runs)
+    means = _means(pd.concat([outcomes, _exposure(measures, runs[0])]), tested is not None and tested.measure == "loss")
     labels = {key: runs[0].labels[key] for key in keys}
-    return SettingTables(labels, runs, measures, means, _comparisons(outcomes, treatment))
+    comparisons = _comparisons(outcomes, treatment)
+    return SettingTables(labels, runs, measures, means, comparisons, time_course(runs, treatment, control))
 
 
 def _exposure(measures: pd.DataFrame, example: ListedRun) -> pd.DataFrame:
@@ -101,11 +120,11 @@ def _exposure(measures: pd.DataFrame, example: ListedRun) -> pd.DataFrame:
     return pd.concat(table.melt(["method", "seed", "level"], var_name="measure") for table in tables)
 
 
-def _means(measures: pd.DataFrame) -> pd.DataFrame:
+def _means(measures: pd.DataFrame, is_loss: bool) -> pd.DataFrame:
     rows = []
-    for labels, values in measures.groupby(["method", "measure", "level"], sort=False)["value"]:
-        found = estimate(values)
-        rows.append((*labels, len(values), found.mean, found.low, found.high))
+    for (method, measure, level), values in measures.groupby(["method", "measure", "level"], sort=False)["value"]:
+        interval = bounded_interval(values, *range_of(measure, is_loss))
+        rows.append((method, measure, level, len(values), values.mean(), *interval))
     return pd.DataFrame(rows, columns=["method", "measure", "level", "seeds", "mean", "low", "high"])
 
 
@@ -113,6 +132,9 @@ def _comparisons(outcomes: pd.DataFrame, treatment: str) -> pd.DataFrame:
     # `compare` takes a column for each measure. Here a measure is a setting of one column, "value".
     table = compare(outcomes.rename(columns={"measure": "name"}), ["name", "level"], ["value"], treatment)
     table = table.drop(columns="measure").rename(columns={"name": "measure"})
+    if len(table):
+        widest = table["measure"].map(widest_difference)
+        table = table.assign(low=np.maximum(table["low"], -widest), high=np.minimum(table["high"], widest))
     controls = list(outcomes["method"].unique())
     table = table.sort_values("control", key=lambda column: column.map(controls.index), kind="stable")
     return table[["control", *table.columns.drop("control")]].reset_index(drop=True)

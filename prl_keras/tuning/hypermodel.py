@@ -22,7 +22,7 @@ from prl_keras.settings.length import LENGTH_SETTINGS, steps_per_epoch, total_st
 from prl_keras.settings.reading import given_settings
 from prl_keras.settings.runs import RunSettings
 from prl_keras.settings.search import SearchSettings
-from prl_keras.studies.study import distinct
+from prl_keras.studies.grid import distinct
 from prl_keras.training.prioritized import Prioritized
 from prl_keras.tuning.space import Space
 from prl_keras.tuning.trials import DIRECTIONS, Objective, Trial, check_objective

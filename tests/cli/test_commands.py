@@ -75,7 +75,8 @@ def test_a_run_that_is_interrupted_and_then_killed_ends_bit_identical(tmp_path):
         assert stop == signal.SIGKILL or (process.returncode == 130 and "resume" in said and "Traceback" not in said)
 
     done = command(*arguments)
-    assert done.returncode == 0 and f"bias {whole['bias']:.3f}" in done.stdout
+    assert done.returncode == 0 and (f"bias {whole['bias']:.3f}" in done.stdout) == whole["learned"]
+    assert ("has not learned" in done.stdout) != whole["learned"]
     assert len(done.stderr.strip().splitlines()) == 1 and "100%" in done.stderr, done.stderr
     same_weights(*(prl.load_model(tmp_path / name / "model.keras") for name in ("whole", "killed")))
     for name in ("history.csv", "result.json", "stimuli.csv"):

@@ -199,7 +199,7 @@ def test_planning_makes_a_model_only_for_the_ends_of_a_grid_and_still_finds_each
     monkeypatch.setattr(PassiveLearner, "reset", lambda self, seed: made.append(self.settings) or reset(self, seed))
 
     def plan(grid):
-        return plan_cells(prl.Study("disparity", **TINY, methods=["prl"], grid=grid).cells, tmp_path)
+        return plan_cells(prl.Study("disparity", **TINY, methods=["prl"], seeds=range(5), grid=grid).cells, tmp_path)
 
     assert len({cell.run.name for cell in plan({"k": range(1, 21), "latent": range(1, 6)}).cells}) == 500
     assert [(settings.k, settings.latent) for settings in made] == [(1, 1), (1, 5), (20, 1)]

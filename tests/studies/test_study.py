@@ -10,6 +10,7 @@ from helpers import PRL, TINY, TINY_TOML, command, page_text, python, wait_for
 
 import prl_keras as prl
 from prl_keras.core import files
+from prl_keras.stored import redraw
 
 
 def test_a_grid_shares_its_controls():
@@ -30,9 +31,12 @@ def test_a_grid_shares_its_controls():
     [
         ({"seeds": [1, 1]}, "twice"),
         ({"seed": 1}, "seeds = "),
+        ({"seeds": "Auto "}, 'a list, or "auto"'),
+        ({"seeds": [1], "first_seed": 20}, "first_seed has no effect"),
+        ({"robustness": True, "grid": {"k": [1, 2]}}, "around one point"),
         ({"metods": ["prl"]}, "Did you mean 'methods'"),
         ({"grid": {"epsilom": [0]}}, "Did you mean 'epsilon'"),
-        ({"grid": {"k": range(1, 200), "latent": range(1, 200)}}, "limit is 10,000"),
+        ({"grid": {"k": range(1, 200), "latent": range(1, 200)}}, "limit is 12,000"),
         ({"grid": {"priority": ["Loss"]}, "conditions": {"a": {"priority.energy": "sobel"}}}, "would replace"),
         ({"grid": {"k": [10, 300]}}, "With k = 300"),
     ],
@@ -99,12 +103,26 @@ print(study.run(sys.argv[1]).iloc[0].to_dict())
     assert "'status': 'finished'" in python(script, tmp_path)
 
 
-def test_for_classes_the_report_sets_the_winners_against_the_exposure(miniature, tmp_path):
-    table = prl.Study("categories", expected="1", epochs=1, seeds=[0], methods=["prl"]).run("out", progress=False)
-    words = f"1 had {table['won_at_1'][0]:.2f} of the winners and {table['shown_at_1'][0]:.2f} of the exposure"
-    assert words in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+def test_a_study_that_has_not_learned_keeps_its_numbers_gives_no_preference_and_adds_no_seeds(miniature, tmp_path):
+    table = prl.Study("categories", expected="1", steps=1, methods=["prl", "uniform"]).run("out", progress=False)
+    page = page_text(tmp_path / "out" / "report.html")
+    assert len(table) == 12 and table["bias"].notna().all() and not table["learned"].any()
+    assert "have not learned" in page and "more steps" in page and "bias" not in page and "votes" not in page
+    assert {file.name for file in (tmp_path / "out").glob("figures/[!.]*")} == {
+        f"error-by-level.{suffix}" for suffix in ("csv", "pdf", "png")
+    }
+    page = page_text(redraw(tmp_path / "out" / "runs" / table["run"][0]))
+    assert "has not learned" in page and "bias" not in page and "votes" not in page
     with pytest.raises(prl.UserError, match="no run in common"):
         prl.Study("symmetry").run("out")
+
+
+def test_robustness_changes_one_setting_at_a_time():
+    study = prl.Study("symmetry", robustness=True, epochs=2, n_train=500, n_test=5, k=150)
+    assert list(study.grid.conditions) == [
+        *("as given", "k = 75", "epsilon = 0.0", "epsilon = 0.2", "latent = 2", "latent = 10", "steps = 2"),
+        *("steps = 8", "priority.energy = sobel", "priority.energy = gaussian"),
+    ]
 
 
 def test_a_study_returns_its_own_results_when_another_starts_in_its_folder(miniature, meanwhile, tmp_path):
@@ -127,7 +145,7 @@ def test_a_study_of_bandits_compares_the_novelty_agent_with_the_random_one(tmp_p
     gain = table.loc["novelty", "mir"] - alone["mir"]
     comparisons = files.read_table(tmp_path / "study" / "comparisons.csv").set_index(["control", "measure"])
     assert comparisons.loc[("random", "mir"), "difference"] == pytest.approx(gain)
-    assert f"for its random control. The difference is {gain:+.2f}" in page_text(tmp_path / "study" / "report.html")
+    assert f"The difference is {gain:+.2f}" in page_text(tmp_path / "study" / "report.html")
 
 
 @pytest.mark.slow
