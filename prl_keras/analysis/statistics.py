@@ -19,6 +19,8 @@ __all__ = ["Estimate", "compare", "estimate", "paired"]
 class Estimate:
     """A mean over seeds, with Student's 95% interval. With one seed, all but the mean is NaN.
 
+    Values that are all equal give an interval of no width, on which every verdict is undecided.
+
     Attributes:
         effect_size: The mean over the standard deviation: for paired differences, Cohen's d_z.
     """
@@ -32,18 +34,24 @@ class Estimate:
 
     def above(self, bound: float = 0.0) -> str:
         """Return the verdict on "the mean is above `bound`"."""
+        if not has_spread(self.values):
+            return UNDECIDED
         if self.low > bound:
             return HOLDS
         return FAILS if self.high <= bound else UNDECIDED
 
     def below(self, bound: float = 0.0) -> str:
         """Return the verdict on "the mean is below `bound`"."""
+        if not has_spread(self.values):
+            return UNDECIDED
         if self.high < bound:
             return HOLDS
         return FAILS if self.low >= bound else UNDECIDED
 
     def within(self, margin: float) -> str:
         """Return the verdict on "the mean is within ±`margin` of zero"."""
+        if not has_spread(self.values):
+            return UNDECIDED
         if -margin < self.low and self.high < margin:
             return HOLDS
         return FAILS if self.low > margin or self.high < -margin else UNDECIDED

@@ -141,7 +141,7 @@ def _seeds_needed(decision: Decision) -> str:
             if decision.seeds == 1
             else "No feasible number of seeds would decide it."
         )
-    return f"If these seeds are typical, an answer would take about {decision.seeds_needed}."
+    return f"If these seeds are typical, an answer would take about {decision.seeds_needed} seeds."
 
 
 def _settling(answer: Answer) -> str:
@@ -199,7 +199,7 @@ def _grid(tables: StudyTables) -> list[str]:
     ]
     if needed:
         span = f"{min(needed)} to {max(needed)}" if min(needed) < max(needed) else str(needed[0])
-        details.append(f"If these seeds are typical, the undecided would take about {span}.")
+        details.append(f"If these seeds are typical, the undecided would take about {span} seeds.")
     details += [remedy_words(answer.remedy) for answer in where[NOT_LEARNED][:1]]
     trends = [
         f"From the smallest {axis} to the largest, the difference changes by {trend.mean:+.2f}{_interval(trend)}, "

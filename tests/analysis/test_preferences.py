@@ -101,6 +101,8 @@ def test_verdicts():
         UNDECIDED,
     ]
     assert {loose.above(), loose.below(), single.above(), single.below(), single.within(9)} == {UNDECIDED}
+    tied = analysis.estimate([1, 1])
+    assert {tied.above(), tied.below(), tied.within(9)} == {UNDECIDED}
 
 
 def findings(source, manipulation):
