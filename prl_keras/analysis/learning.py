@@ -78,7 +78,8 @@ def check_learning(observer: Observer, task: Task, steps: int, untrained: Callab
         assert untrained is not None
         before = untrained()
         now = observer.at_every_level(task, before.rows, ["error"])["error"]
-        gain = best_gain(np.nanmean(now, (0, 1)), np.nanmean(before.errors, 0))
+        was_shown = task.exposure > 0
+        gain = best_gain(np.nanmean(now, (0, 1))[was_shown], np.nanmean(before.errors, 0)[was_shown])
         return Check(gain, "untrained", choose_remedy(gain, steps, len(train)))
 
     constant = warm.reuse("constant model", task, lambda: ConstantModel(task), most=2)
@@ -120,6 +121,6 @@ class ConstantModel:
 
     def gain_of(self, observer: Observer, split: Split) -> float:
         """Return the `best_gain` of the `observer`'s model over this one, on the stimuli of a `split`."""
-        levels = range(len(self.task.levels))
+        levels = np.flatnonzero(self.task.exposure).tolist()  # a level that it never saw can be easy by accident
         theirs = [observer.show(self.task, split, *self._draws(split, level))["error"].mean() for level in levels]
-        return best_gain(np.array(theirs, float), self.errors(split))
+        return best_gain(np.array(theirs, float), self.errors(split)[levels])

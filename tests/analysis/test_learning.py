@@ -52,3 +52,9 @@ def test_a_model_that_knows_only_its_training_stimuli_needs_more_of_them():
 def test_the_remedy_is_what_the_run_was_short_of(steps, stimuli, remedy):
     assert choose_remedy(-1.6, steps, stimuli) == choose_remedy(np.nan, steps, stimuli) == remedy
     assert choose_remedy(0.1, steps, stimuli) is None
+
+
+def test_a_level_that_was_never_shown_does_not_count():
+    task = prl.Task(prl.sources.arrays(images(50)), prl.manipulations.Colour(), "red").exposed(share=0)
+    black = keras.Sequential([keras.Input(task.shape), keras.layers.Rescaling(0.0)])
+    assert not measure_on_task(black, task, "prl", 10, 0).result.learning.learned

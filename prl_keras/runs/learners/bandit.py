@@ -265,10 +265,10 @@ class BanditLearner(Learner):
         return preference(self._untrained_network(), self.task.task, limit=_HELD_OUT)
 
     def _check_in_world(self, steps: int) -> Check:
-        """A world has no test split, so fresh samples of each arm are held out."""
+        """A world has no test split, so fresh samples of each arm that it pulled are held out."""
         world, explorer = self.task, self.explorer
         rng = Stream.HELD_OUT.generator(self.seed)
-        samples = [world.sample(arm, _HELD_OUT, rng) for arm in range(len(world.arms))]
+        samples = [world.sample(arm, _HELD_OUT, rng) for arm in np.unique(np.concatenate(explorer.pulled)).tolist()]
         records = [explorer.model.reader(x) for x in samples]
         yardstick: Yardstick
         if records[0].has("error"):
