@@ -60,8 +60,8 @@ def make_task(settings: LearnerSettings) -> Task:
     share, onset = (getattr(settings, name, None) for name in _EXPOSURE)
     if share is None and onset is None:
         return task
-    if settings.schedule is not None and task.schedule.changes:
-        raise UserError("exposure_share and onset_time would replace the stages of your schedule. Keep one of the two.")
+    if onset is not None and task.schedule.changes and settings.experiment not in PRESETS:
+        raise UserError("onset_time would replace the stages of your schedule. Keep one of the two.")
     return task.exposed(share, onset)
 
 

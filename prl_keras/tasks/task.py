@@ -195,28 +195,33 @@ class Task:
         return task
 
     def exposed(self, share: float | None = None, onset: float | None = None) -> "Task":
-        """Return the same task with another exposure to its expected levels, in place of any stages that it has.
+        """Return the same task with another exposure to its expected levels.
 
         Args:
-            share: Their share of what is shown. The other levels keep their proportions.
-            onset: The share of training that passes before they are first shown.
+            share: Their share of what is shown, in each stage that shows others too. Those keep their proportions.
+            onset: The share of training that passes before they are first shown. It replaces any stages.
 
         Raises:
-            UserError: If no level is expected, or the schedule shows only one side.
+            UserError: If no level is expected, or the last stage shows only one side.
         """
-        usual = self.schedule.probabilities[-1] if self.schedule.is_given else self.exposure
-        at_expected = np.where(np.isin(range(len(usual)), self.expected), usual, 0)
-        at_others = usual - at_expected
-        if not (at_expected.any() and at_others.any()):
+        usual = self.schedule.probabilities if self.schedule.is_given else self.exposure[None]
+        is_expected = np.isin(range(len(self.levels)), self.expected)
+        if not (usual[-1, is_expected].any() and usual[-1, ~is_expected].any()):
             raise UserError("exposure_share and onset_time need an expected level, and training that shows others too.")
-        share = at_expected.sum() if share is None else share
-        mixed = share * at_expected / at_expected.sum() + (1 - share) * at_others / at_others.sum()
-        stages = [(onset, at_others), (1 - onset, mixed)] if onset else [(1, mixed)]
+
+        def mixed(shown: np.ndarray, wanted: float | None) -> dict[str, float]:
+            now = shown[is_expected].sum()
+            if wanted is not None and shown[is_expected].any() and shown[~is_expected].any():
+                shown = shown * np.where(is_expected, wanted / now, (1 - wanted) / (1 - now))
+            return dict(zip(self.levels, shown.tolist(), strict=True))
+
+        if onset is None:
+            lengths = np.diff(self.schedule.ends, prepend=0).tolist()
+            stages = [Stage(length, mixed(shown, share)) for length, shown in zip(lengths, usual, strict=True)]
+        else:
+            stages = [Stage(onset, mixed(usual[-1], 0)), Stage(1 - onset, mixed(usual[-1], share))]
         task = copy.copy(self)
-        task.schedule = Schedule(
-            [Stage(length, dict(zip(self.levels, shown.tolist(), strict=True))) for length, shown in stages],
-            self.levels,
-        )
+        task.schedule = Schedule([stage for stage in stages if stage.length], self.levels)
         return task
 
     def data_facts(self) -> dict[str, Any]:

@@ -77,5 +77,7 @@ def test_exposure_share_and_onset_time_become_a_schedule():
     np.testing.assert_allclose(task(exposure_share=0.1).exposure, [0.1, 0.45, 0.45])
     late = task(onset_time=0.25, **{"options.draw": "signed"}).schedule
     np.testing.assert_allclose(late.at(np.array([24, 25]), 100), [[0, 0.5, 0.5], [0.2, 0.4, 0.4]])
+    staged = request("onset", {"n_train": 10, "n_test": 5, "exposure_share": 0.2}).load_task().schedule
+    np.testing.assert_allclose(staged.probabilities, [[1, 0, 0], [0.2, 0.8, 0], [0.2, 0.4, 0.4]])
     with pytest.raises(prl.UserError, match="need an expected level"):
         request("categories", {"exposure_share": 0.5}).load_task()
