@@ -14,7 +14,10 @@ Data = Annotated[
         "--data", metavar="SRC", help="sample (the default), mnist, audiomnist, tfds:NAME, a folder, or an array file."
     ),
 ]
-Steps = Annotated[int | None, Option("--steps", metavar="N", help="Steps of training; 7,200 by default.")]
+Steps = Annotated[
+    int | None,
+    Option("--steps", metavar="N", help="Steps of training; 7,200 by default. A bandit's are those of a round."),
+]
 Epochs = Annotated[int | None, Option("--epochs", metavar="N", help="Passes over the data, in place of --steps.")]
 Seed = Annotated[int | None, Option("--seed", metavar="S", help="Fixes weights, order and levels; 0 by default.")]
 Threads = Annotated[int | None, Option("--threads", metavar="T", help="Threads; by default all cores.")]

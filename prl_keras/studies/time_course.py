@@ -20,7 +20,7 @@ def _biases(runs: Sequence[ListedRun]) -> pd.DataFrame:
             in_an_epoch = steps_per_epoch(run.stored.config["settings"], result.preferences.n_train)
             for entries in run.stored.history.measurements:
                 found = {entry.measure: entry.value for entry in entries}
-                step = min(int(found["epoch"] or 0) * in_an_epoch, result.steps)  # the last epoch may be cut short
+                step = round((found["epoch"] or 0) * in_an_epoch)
                 rows.append((run.seed, step, run.labels["method"], found["test_bias"]))
     table = pd.DataFrame(rows, columns=["seed", "step", "method", "bias"])
     return table.pivot_table("bias", ["seed", "step"], "method", sort=False)

@@ -192,6 +192,13 @@ def test_after_thirty_epochs_measuring_goes_by_steps(n_train, epochs, measured):
     assert [stop // learner.steps_per_epoch for stop in learner.stops] == measured
 
 
+def test_a_long_epoch_is_measured_every_240_steps():
+    asked = request("disparity", TINY)
+    learner = PassiveLearner(asked.settings, asked.method, None)
+    learner.steps_per_epoch, learner.total_steps = 700, 1000
+    assert learner.stops == [240, 480, 700, 720, 960, 1000]
+
+
 def test_planning_makes_a_model_only_for_the_ends_of_a_grid_and_still_finds_each_mistake(tmp_path, monkeypatch):
     from prl_keras.studies.cells import plan_cells
 

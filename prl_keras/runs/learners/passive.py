@@ -74,7 +74,7 @@ YOKED = Method("yoked", as_the_batches_say, follows=PRL, is_default=True, revisi
 UNTRAINED = Method("untrained", every_sample, ignores=_SELECTION + _TRAINING, trains=False, is_default=True)
 
 
-_EARLY_EPOCHS = 30
+_EARLY_EPOCHS, _LONG_EPOCH = 30, 600
 _MEASURE_STEPS, _WEIGHTS_STEPS = 240, 1200  # one and five of the paper's epochs
 _ENGINES_KEPT = 6
 
@@ -198,10 +198,11 @@ class PassiveLearner(Learner):
 
     @property
     def stops(self) -> list[int]:
-        """The end of each of the first 30 epochs, then that of an epoch every 240 steps, and the last step."""
+        """The ends of the first 30 epochs, then of one every 240 steps; the last step; in long epochs, every 240th."""
         ends = range(self.steps_per_epoch, self.total_steps, self.steps_per_epoch)
         due = [end for epoch, end in enumerate(ends, 1) if self._is_due(epoch, 1, _MEASURE_STEPS)]
-        return [*due, self.total_steps] if self.total_steps else []
+        inside = range(_MEASURE_STEPS, self.total_steps, _MEASURE_STEPS) if self.steps_per_epoch > _LONG_EPOCH else ()
+        return sorted({*due, *inside, self.total_steps} - {0})
 
     def advance(self, steps: int) -> None:
         """Train for `steps` more, which may start and end inside an epoch."""
@@ -267,11 +268,12 @@ class PassiveLearner(Learner):
 
     def measure(self) -> list[Entry]:
         """Return the loss and the winners since the last stop, and a quick test."""
+        epochs, within_epoch = divmod(self.steps_done, self.steps_per_epoch)
         first_epoch, first_step = divmod(self.steps_done - self._last_steps, self.steps_per_epoch)
         won, shown = self._shares(np.concatenate(self._tallies[first_epoch:])[first_step:])
         tested = self._quick_test()
         return [
-            Entry("epoch", len(self._tallies)),
+            Entry("epoch", self.steps_done / self.steps_per_epoch if within_epoch else epochs),
             *(Entry(name, value) for name, value in self._logs.items()),
             *by_level("share", won),
             *by_level("shown", shown),
