@@ -87,10 +87,10 @@ def decide(differences: Any, *, margin: float = 0.1, comparisons: int = 1, seque
     check_number("comparisons", comparisons, 1, whole=True)
     if not sequential:
         risk = _RISK_OF_ONE_TEST / comparisons
-        return _look(values, margin, risk, _fewest_seeds(risk))
+        return _look(values, margin, risk, _fewest_seeds(risk), _RISK_OF_A_LOOK / comparisons)
     risk = _RISK_OF_A_LOOK / comparisons
     for seeds in [seeds for seeds in LOOKS if seeds <= len(values)] or [len(values)]:
-        found = _look(values[:seeds], margin, risk, max(LOOKS[0], _fewest_seeds(risk)))
+        found = _look(values[:seeds], margin, risk, max(LOOKS[0], _fewest_seeds(risk)), risk)
         if found.decided:
             break
     return found
@@ -101,7 +101,7 @@ def _fewest_seeds(risk: float) -> int:
     return int(np.ceil(np.log(2 / risk) / np.log(4)))
 
 
-def _look(values: np.ndarray, margin: float, risk: float, fewest_seeds: int) -> Decision:
+def _look(values: np.ndarray, margin: float, risk: float, fewest_seeds: int, risk_of_sign_test: float) -> Decision:
     seeds, mean = len(values), float(values.mean())
     is_zero = np.abs(values) < 1e-12
     higher, lower = int((values[~is_zero] > 0).sum()), int((values[~is_zero] < 0).sum())
@@ -114,7 +114,7 @@ def _look(values: np.ndarray, margin: float, risk: float, fewest_seeds: int) -> 
     elif seeds == 1:
         needed = None
     else:
-        needed = fewest_seeds if is_zero.all() else int(np.ceil(np.log2(2 / risk)))  # for the sign test
+        needed = fewest_seeds if is_zero.all() else int(np.ceil(np.log2(2 / risk_of_sign_test)))
         if seeds >= max(needed, fewest_seeds):
             low = high = 0.0 if is_zero.all() else mean
 

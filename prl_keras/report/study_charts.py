@@ -46,11 +46,10 @@ def study_charts(tables: StudyTables) -> dict[str, Chart]:
         return {}
     if tables.conclusion.varied:
         return {**_overview(tables, scale), **_courses_of_a_grid(tables, scale)}
-    setting = tables.settings[0]
-    by_level = _by_level(setting, scale)
     if not tables.telling:
-        return {name: chart for name, chart in by_level.items() if name == "error-by-level"}
-    return {**_by_method(setting, scale), **_courses(setting, tables, scale), **by_level}
+        return {name: chart for name, chart in _by_level(tables.settings[0], scale).items() if name == "error-by-level"}
+    setting = tables.telling[0]
+    return {**_by_method(setting, scale), **_courses(setting, tables, scale), **_by_level(setting, scale)}
 
 
 def _file_name(measure: str) -> str:

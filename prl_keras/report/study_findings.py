@@ -11,7 +11,7 @@ from prl_keras.core.verdicts import LESS, MORE, NO_DIFFERENCE, NOT_LEARNED, PEND
 from prl_keras.report.learning_words import remedy_words, yardstick_words
 from prl_keras.report.study_words import MAIN_MEASURES, called, capitalised, joined, percent, setting_name
 from prl_keras.report.task_sections import expected_name
-from prl_keras.storage.answers import Answer, Conclusion, Decision
+from prl_keras.storage.answers import Answer, Conclusion, Decision, Trend
 from prl_keras.storage.listed_runs import OVERALL, ListedRun
 from prl_keras.storage.results import Preferences
 from prl_keras.storage.study_tables import SettingTables, StudyTables
@@ -24,17 +24,43 @@ def study_finding(tables: StudyTables, note: str | None = None) -> list[str]:
     conclusion = tables.conclusion
     if conclusion.control is None:
         words = [f"There is no finding: it takes {called(conclusion.treatment)} and one of its controls."]
-        if len(tables.telling) < len(tables.settings):
-            words.append(
-                f"In {len(tables.settings) - len(tables.telling)} of the settings, most runs have not learned."
-            )
     elif all(answer.answer == PENDING for answer in conclusion.answers):
         words = [f"There is no finding yet: it waits for runs of {called(conclusion.treatment)} and its control."]
     elif len(conclusion.answers) == 1:
         words = _one_setting(conclusion.answers[0], tables.settings[0], conclusion)
     else:
         words = _grid(tables)
-    return [*words, *([note] if note and tables.telling else []), *_incomplete(tables.runs)]
+    return [
+        *words,
+        *_learning(tables),
+        *_open(tables),
+        *([note] if note and tables.telling else []),
+        *_incomplete(tables.runs),
+    ]
+
+
+def _learning(tables: StudyTables) -> list[str]:
+    """What the answers don't already say of runs that haven't learned, or that weren't checked."""
+    conclusion, results = tables.conclusion, [run.result for run in tables.runs if run.is_finished and run.result.steps]
+    if results and all(result.learning is None and result.preferences for result in results):
+        return ["These runs were not checked for whether they had learned, so their preferences may mean nothing."]
+    primary = (conclusion.treatment, conclusion.control) if conclusion.control else ()
+    left_out = Counter(method for setting in tables.settings for method in setting.not_learned if method not in primary)
+    if not left_out:
+        return []
+    names = [f"{method} (in {count} settings)" if conclusion.varied else method for method, count in left_out.items()]
+    remedies = Counter(result.learning.remedy for result in results if result.learning and result.failed_to_learn)
+    remedy = remedy_words(remedies.most_common(1)[0][0])
+    return [f"No preference is shown for {joined(names)}, since most runs there have not learned. {remedy}"]
+
+
+def _open(tables: StudyTables) -> list[str]:
+    """A job array does only the first look."""
+    answers = tables.conclusion.answers if tables.conclusion.is_sequential else []
+    is_open = any(answer.answer == UNDECIDED and len(answer.differences) < 24 for answer in answers)
+    if is_open and all(run.is_finished for run in tables.runs):
+        return ["The study has seeds left to try. Repeat prl study, without --index, to add them."]
+    return []
 
 
 def _incomplete(runs: Sequence[ListedRun]) -> list[str]:
@@ -148,9 +174,14 @@ def _settling(answer: Answer) -> str:
     if answer.late_change is None:
         return ""
     change = f"from the third quarter of training to the last, it changed by {answer.late_change:+.2f}"
+    if answer.settled is None:
+        return f"There are too few seeds to tell whether the difference had settled; {change}."
     if answer.settled:
         return f"The difference had settled: {change}."
-    return f"The difference was still moving: {change}. More steps may change the answer."
+    return (
+        f"The difference was still moving: {change} on average, and by {answer.late_movement:.2f} either way in a "
+        "typical seed. More steps may change the answer."
+    )
 
 
 def _some_not_learned(answer: Answer) -> str:
@@ -201,11 +232,7 @@ def _grid(tables: StudyTables) -> list[str]:
         span = f"{min(needed)} to {max(needed)}" if min(needed) < max(needed) else str(needed[0])
         details.append(f"If these seeds are typical, the undecided would take about {span} seeds.")
     details += [remedy_words(answer.remedy) for answer in where[NOT_LEARNED][:1]]
-    trends = [
-        f"From the smallest {axis} to the largest, the difference changes by {trend.mean:+.2f}{_interval(trend)}, "
-        f"{_TRENDS[trend.answer]}."
-        for axis, trend in conclusion.trends.items()
-    ]
+    trends = [_trend(axis, conclusion.trends.get(axis)) for axis in conclusion.axes]
     paragraphs = (" ".join(sentences) for sentences in (details, trends, _settling_of_a_grid(conclusion)))
     return [_grid_headline(tables), *filter(None, paragraphs)]
 
@@ -224,6 +251,19 @@ _TRENDS = {
     NO_DIFFERENCE: "so there is no trend beyond the margin",
     UNDECIDED: "so a trend is undecided",
 }
+
+
+def _trend(axis: str, trend: Trend | None) -> str:
+    if trend is None:
+        return f"A trend along {axis} can't be tested on the settings that have an answer."
+    found = trend.decision
+    line = (
+        f"A straight line fitted along {axis}, on {found.seeds} seeds, changes by {found.mean:+.2f}{_interval(found)} "
+        "from end to end"
+    )
+    if trend.is_steady:
+        return f"{line}, {_TRENDS[found.answer]}."
+    return f"{line}, but the difference doesn't follow a line: it is largest at {axis} = {trend.peak:g}."
 
 
 def _names(answers: Sequence[Answer], conclusion: Conclusion) -> str:
@@ -259,7 +299,9 @@ def _grid_headline(tables: StudyTables) -> str:
     rest = [words.format(counts[kind]) for kind, words in others.items() if counts[kind] and kind != side]
     moves = {MORE: "rises", LESS: "falls"}
     trends = [
-        f"{moves[trend.answer]} with {axis}" for axis, trend in conclusion.trends.items() if trend.answer in moves
+        f"{moves[trend.decision.answer]} with {axis}"
+        for axis, trend in conclusion.trends.items()
+        if trend.is_steady and trend.decision.answer in moves
     ]
     clauses = [lead, *([joined(rest)] if rest else []), *([f"the difference {joined(trends)}"] if trends else [])]
     return f"{'; '.join(clauses)}."

@@ -22,7 +22,8 @@ class Answer:
         treatment_mean: The treatment's mean over those seeds.
         control_mean: The control's.
         late_change: By how much the difference changed from the third quarter of training to the last, if known.
-        settled: Whether that change is small, and no sign that it was still moving.
+        late_movement: The mean size of that change in each seed.
+        settled: Whether the difference had stopped moving; None if that can't be told.
         not_learned: For each of the two methods, how many of its runs haven't learned, and how many it has.
         remedy: What most of those runs need.
     """
@@ -36,6 +37,7 @@ class Answer:
     treatment_mean: float | None = None
     control_mean: float | None = None
     late_change: float | None = None
+    late_movement: float | None = None
     settled: bool | None = None
     not_learned: Mapping[str, tuple[int, int]] = field(default_factory=dict)
     remedy: str | None = None
@@ -53,7 +55,23 @@ def decision_row(decision: Decision) -> dict[str, Any]:
     """Return a `decision` as a table's row."""
     facts = ("low", "high", "confidence", "higher", "lower", "seeds_needed")
     named = {"answer": decision.answer, "seeds": decision.seeds, "difference": decision.mean}
-    return named | {name: getattr(decision, name) for name in facts}
+    no_width = {"low": None, "high": None} if decision.low == decision.high else {}
+    return named | {name: getattr(decision, name) for name in facts} | no_width
+
+
+@dataclass(frozen=True)
+class Trend:
+    """How the primary difference changes along one numeric setting.
+
+    Attributes:
+        decision: The verdict on the rise of a straight line that is fitted to the ranks of the setting's values.
+        is_steady: Whether the mean difference never turns back against that line by more than the margin.
+        peak: The value at which the mean difference is largest.
+    """
+
+    decision: Decision
+    is_steady: bool
+    peak: float
 
 
 @dataclass(frozen=True)
@@ -68,7 +86,7 @@ class Conclusion:
         varied: The labels whose values differ between the settings.
         axes: The same, if they are one or two numbers; and else none.
         answers: One for each setting.
-        trends: For each axis, the verdict on how the difference changes from its smallest value to its largest.
+        trends: For each axis, how the difference changes along it, over the settings that have a decision.
     """
 
     treatment: str
@@ -78,4 +96,4 @@ class Conclusion:
     varied: list[str]
     axes: list[str]
     answers: list[Answer] = field(default_factory=list)
-    trends: dict[str, Decision] = field(default_factory=dict)
+    trends: dict[str, Trend] = field(default_factory=dict)

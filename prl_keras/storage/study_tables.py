@@ -2,14 +2,14 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from prl_keras.core import files
-from prl_keras.core.verdicts import NOT_LEARNED, PENDING
+from prl_keras.core.verdicts import NOT_LEARNED
 from prl_keras.storage.answers import Conclusion, decision_row
 from prl_keras.storage.listed_runs import ListedRun, wide_name, wide_table
 
@@ -37,11 +37,29 @@ class SettingTables:
     comparisons: pd.DataFrame
     time_course: pd.DataFrame
 
+    @functools.cached_property
+    def not_learned(self) -> list[str]:
+        """The methods of which over half the runs haven't learned."""
+        failures: dict[str, list[bool]] = {}
+        for run in self.runs:
+            failures.setdefault(run.labels["method"], []).append(run.result.failed_to_learn)
+        return [method for method, failed in failures.items() if 2 * sum(failed) > len(failed)]
+
     @property
     def has_learned(self) -> bool:
-        """Whether at least half of the runs that trained have learned, or aren't known not to have."""
-        trained = [run.result for run in self.runs if run.result.steps]
-        return 2 * sum(result.failed_to_learn for result in trained) <= len(trained)
+        """Whether any method that trains has learned, or none trains."""
+        trained = {run.labels["method"] for run in self.runs if run.result.steps}
+        return not trained or bool(trained - set(self.not_learned))
+
+    def without_not_learned(self) -> "SettingTables":
+        """Return the tables without the methods that haven't learned, whose preferences mean nothing."""
+        if not self.not_learned:
+            return self
+        methods = {"measures": "method", "means": "method", "comparisons": "control", "time_course": "series"}
+        kept = {name: getattr(self, name) for name in methods}
+        return replace(
+            self, **{name: table[~table[methods[name]].isin(self.not_learned)] for name, table in kept.items()}
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,15 +80,15 @@ class StudyTables:
 
     @functools.cached_property
     def telling(self) -> list[SettingTables]:
-        """The settings whose preferences may be shown, since their learners have learned."""
+        """The settings and methods whose preferences may be shown, since they have learned."""
         if self.conclusion.control is None:
-            return [setting for setting in self.settings if setting.has_learned]
+            return [setting.without_not_learned() for setting in self.settings if setting.has_learned]
         answers = {tuple(answer.labels.values()): answer.answer for answer in self.conclusion.answers}
         answered = [(setting, answers[tuple(setting.labels.values())]) for setting in self.settings]
         return [
-            setting
+            setting.without_not_learned()
             for setting, answer in answered
-            if (setting.has_learned if answer == PENDING else answer != NOT_LEARNED)
+            if setting.has_learned and answer != NOT_LEARNED
         ]
 
     def answers(self) -> pd.DataFrame:
@@ -80,7 +98,10 @@ class StudyTables:
 
     def trends(self) -> pd.DataFrame:
         """Return the view that `trends.csv` holds: how the primary difference changes along each axis."""
-        rows = [{"axis": axis, **decision_row(trend)} for axis, trend in self.conclusion.trends.items()]
+        rows = [
+            {"axis": axis, **decision_row(trend.decision), "steady": trend.is_steady, "peak": trend.peak}
+            for axis, trend in self.conclusion.trends.items()
+        ]
         return pd.DataFrame(rows, columns=None if rows else ["axis", "answer"])
 
     def _joined(self, name: str, settings: Sequence[SettingTables]) -> pd.DataFrame:

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from prl_keras.analysis.deciding import Decision, decide
+from prl_keras.analysis.deciding import LOOKS, Decision, decide
 from prl_keras.core.verdicts import LESS, MORE, NO_DIFFERENCE, NOT_LEARNED, PENDING, UNDECIDED
 from prl_keras.settings.study import DEFAULT_MARGIN
-from prl_keras.storage.answers import Answer, Conclusion
+from prl_keras.storage.answers import Answer, Conclusion, Trend
 from prl_keras.storage.listed_runs import OVERALL, ListedRun, long_table
 from prl_keras.studies.outcomes import outcomes_of, widest_difference
 from prl_keras.studies.time_course import late_changes
@@ -65,10 +65,9 @@ def conclude(runs: Sequence[ListedRun], config: Mapping[str, Any]) -> Conclusion
 
     pairs = [[run for run in setting if run.labels["method"] in (treatment, control)] for setting in settings]
     answers = [_answer(pair, {key: pair[0].labels[key] for key in keys}, treatment, control, rule) for pair in pairs]
-    has_one_measure = len({(answer.measure, answer.level) for answer in answers}) == 1
-    has_trends = has_one_measure and all(answer.decision and answer.level == OVERALL for answer in answers)
-    trends = {axis: _trend(answers, axis, rule) for axis in axes if has_trends}
-    return replace(found, answers=answers, trends={axis: trend for axis, trend in trends.items() if trend})
+    judged = [answer for answer in answers if answer.decision and answer.level == OVERALL]
+    is_ready = len({answer.measure for answer in judged}) == 1 and PENDING not in {answer.answer for answer in answers}
+    return replace(found, answers=answers, trends=_trends(judged, axes, rule) if is_ready else {})
 
 
 def _answer(runs: Sequence[ListedRun], labels: dict[str, Any], treatment: str, control: str, rule: _Rule) -> Answer:
@@ -76,7 +75,9 @@ def _answer(runs: Sequence[ListedRun], labels: dict[str, Any], treatment: str, c
     finished = [run for run in runs if run.is_finished]
     is_paired = any(count == 2 for count in Counter(run.seed for run in finished).values())
     # Judging whichever runs happen to have ended would be one more look.
-    if not is_paired or (not rule.sequential and any(run.status == "pending" for run in runs)):
+    seeds = list(dict.fromkeys(run.seed for run in runs))
+    first_look = seeds[: LOOKS[0]] if rule.sequential else seeds
+    if not is_paired or any(run.status == "pending" and run.seed in first_look for run in runs):
         return Answer(labels, PENDING)
     not_learned = {}
     for method in (treatment, control):
@@ -88,7 +89,6 @@ def _answer(runs: Sequence[ListedRun], labels: dict[str, Any], treatment: str, c
         )
         return Answer(labels, NOT_LEARNED, not_learned=not_learned, remedy=remedies.most_common(1)[0][0])
 
-    seeds = list(dict.fromkeys(run.seed for run in runs))
     if rule.sequential:  # its looks take the seeds in order, whichever run ends first
         waited_for = [seeds.index(run.seed) for run in runs if run.status == "pending"]
         seeds = seeds[: min(waited_for, default=len(seeds))]
@@ -128,19 +128,30 @@ def _how_telling(answer: Answer) -> tuple[int, float]:
 
 
 def _settling(changes: pd.Series, margin: float) -> dict[str, Any]:
+    """Seeds that move in opposite directions haven't settled either, and one or two that stand still show nothing."""
     if changes.empty:
         return {}
     found = decide(changes, margin=margin, sequential=False)
     is_beyond_doubt = found.answer in (MORE, LESS) and max(abs(found.low), abs(found.high)) > margin
-    return {"late_change": found.mean, "settled": abs(found.mean) <= margin and not is_beyond_doubt}
+    is_moving = is_beyond_doubt or changes.abs().mean() > margin
+    settled = None if len(changes) < 3 and not is_moving else not is_moving
+    return {"late_change": found.mean, "late_movement": changes.abs().mean(), "settled": settled}
 
 
-def _trend(answers: Sequence[Answer], axis: str, rule: _Rule) -> Decision | None:
-    """Each seed's slope against the ranks of an axis's values, as the change from the first of them to the last."""
+def _trends(answers: Sequence[Answer], axes: Sequence[str], rule: _Rule) -> dict[str, Trend]:
+    """Each seed's slope against the ranks of each axis's values, scaled to the way from the first to the last."""
     differences = pd.DataFrame([answer.differences for answer in answers]).dropna(axis="columns")
-    if differences.empty:
-        return None
-    ranks = pd.Series([answer.labels[axis] for answer in answers]).rank(method="dense")
-    places = (ranks - 1) / (ranks.max() - 1)
-    slopes = np.polyfit(places, differences, 1)[0].round(12)
-    return decide(slopes, margin=rule.margin, comparisons=rule.comparisons, sequential=rule.sequential)
+    values = pd.DataFrame([answer.labels for answer in answers])
+    axes = [axis for axis in axes if values[axis].nunique() > 1]
+    ranks = values[axes].rank(method="dense") - 1
+    design = np.column_stack([ranks / ranks.max(), np.ones(len(ranks))])
+    if differences.empty or np.linalg.matrix_rank(design) <= len(axes):
+        return {}
+    slopes, trends = np.linalg.lstsq(design, differences)[0].round(12), {}
+    for axis, by_seed in zip(axes, slopes, strict=False):
+        decision = decide(by_seed, margin=rule.margin, comparisons=rule.comparisons, sequential=rule.sequential)
+        means = differences.mean(axis="columns").groupby(values[axis]).mean()
+        along = means * np.sign(decision.mean)
+        is_steady = bool((along.cummax() - along).max() <= rule.margin)
+        trends[axis] = Trend(decision, is_steady, means.idxmax())
+    return trends

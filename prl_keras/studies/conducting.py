@@ -16,9 +16,11 @@ from prl_keras.storage.folders import CONFIG, existing_config, locked
 from prl_keras.storage.listed_runs import gather, wide_table
 from prl_keras.studies import cells
 from prl_keras.studies.cells import Cell, PlannedCell
-from prl_keras.studies.concluding import conclude
+from prl_keras.studies.concluding import by_setting, conclude
 from prl_keras.studies.grid import Setting
 from prl_keras.studies.summary import listed_runs, summarise_study
+
+_SEEDS_REPLACED = 3  # with more failures than these, the seeds that are left would be a selection
 
 
 class _Study(Protocol):
@@ -64,7 +66,12 @@ class Conductor:
 
     def run_one(self, index: int) -> pd.DataFrame:
         """Do the run with this `index` alone, and return its row of the results."""
-        self._write_config()
+        with locked(self.root, wait=True):
+            stored, config = existing_config(self.root, "study"), self.config
+            first_runs = config["cells"]
+            if stored and stored["cells"][: len(first_runs)] == first_runs and stored["settings"] == config["settings"]:
+                config["cells"] = stored["cells"]  # with the further seeds that earlier looks added
+            files.write_json(self.root / CONFIG, config)
         cell = self._plan.cells[index]
         with open_pool(1, None) as pool:
             cells.execute(replace(self._plan, cells=[cell]), self.root, pool, self.show_progress)
@@ -99,17 +106,20 @@ class Conductor:
         """The primary comparison's runs up to the next look, in each setting that is still undecided."""
         if not self.study.is_sequential:
             return []
-        config, first = self.config, self.study.seeds[0]
-        further: list[Cell] = []
-        answers = conclude(listed_runs(self.root, config), config).answers
-        for setting, answer in zip(self.study.settings, answers, strict=False):
-            if answer.answer == UNDECIDED and len(answer.differences) in LOOKS[:-1]:
-                done = len(answer.differences)
-                seeds = range(first + done, first + LOOKS[LOOKS.index(done) + 1])
+        config = self.config
+        runs, further = listed_runs(self.root, config), list[Cell]()
+        each_setting = zip(
+            self.study.settings, by_setting(runs, config["keys"]), conclude(runs, config).answers, strict=False
+        )
+        for setting, own_runs, answer in each_setting:
+            pair = [run for run in own_runs if run.labels["method"] in self.study.primary_methods]
+            tried, lost = {run.seed for run in pair}, {run.seed for run in pair if not run.is_finished}
+            whole = len(tried) - len(lost)
+            if answer.answer == UNDECIDED and whole < LOOKS[-1] and len(lost) <= _SEEDS_REPLACED:
+                next_look = min(look for look in LOOKS if look > whole)
+                seeds = range(max(tried) + 1, max(tried) + 1 + next_look - whole)
                 further += self.study.cells_of(setting, seeds, self.study.primary_methods)
-        # A run that failed leaves its look short of a seed, and the earlier look then asks for the same runs again.
-        listed_already = {_place(cell) for cell in self._cells}
-        return [cell for cell in further if _place(cell) not in listed_already]
+        return further
 
     def _write_config(self) -> None:
         with locked(self.root, wait=True):
@@ -119,10 +129,6 @@ class Conductor:
         with locked(self.root, wait=True):
             files.write_json(self.root / CONFIG, self.config)  # another study may have started here meanwhile
             return summarise_study(self.root, with_figures)
-
-
-def _place(cell: Cell) -> tuple[Any, ...]:
-    return *cell.labels.values(), cell.request.settings.seed
 
 
 def _refuse_other_study(root: Path, stored: Mapping[str, Any], planned: Sequence[PlannedCell]) -> None:

@@ -61,7 +61,10 @@ def test_stability_counts_each_fate(tmp_path):
 
 def test_figures_share_runs_and_use_fresh_seeds():
     cells = {name: FIGURES[name].cells(Scale(quick=True)) for name in FIGURES if name != "active-passive"}
-    names = {name: {cell.request.plan({"fingerprint": "", "n_train": 1}).name for cell in listed} for name, listed in cells.items()}
+    names = {
+        name: {cell.request.plan({"fingerprint": "", "n_train": 1}).name for cell in listed}
+        for name, listed in cells.items()
+    }
     assert (
         names["prl-5"] == names["prl-7"] < names["prl-3"] == names["prl-6"]
         and names["novelty-1d"] < names["novelty-scenes"]

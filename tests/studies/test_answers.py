@@ -38,7 +38,7 @@ def test_the_headline_follows_the_paired_difference(biases, start, numbers):
 
 @pytest.mark.parametrize(("votes", "named"), [((0.3, 0.6, 0.1), True), ((0.6, 0.3, 0.1), False), ((1 / 3,) * 3, False)])
 def test_a_gain_at_the_expected_level_does_not_hide_another_favourite(votes, named):
-    found = words(made_up_pair([votes] * 6, [(0.1, 0.4, 0.5)] * 6))
+    found = words(made_up_pair([votes] * 7, [(0.1, 0.4, 0.5)] * 7))
     assert found.startswith("PRL prefers level a more")
     assert ("favourite was not expected: level b, with 0.60" in found) == named
 
@@ -89,7 +89,7 @@ def test_a_numeric_setting_gives_a_curve_with_a_trend():
     runs = grid([({"k": k, "epsilon": 0}, effect) for k, effect in ((40, 0.4), (10, 0), (20, 0.2))])
     runs[0] = made_up_run("prl", 0, 0.81, {"k": 40, "epsilon": 0})
     tables = tables_of(runs)
-    trend = tables.conclusion.trends["k"]
+    trend = tables.conclusion.trends["k"].decision
     assert (trend.mean, trend.confidence) == pytest.approx((0.4 + 0.01 / 6, 1 - 0.05 / 4))
     assert study_finding(tables)[0] == (
         "In 2 of the 3 settings, PRL prefers level a more than its uniform control does; there is no difference "
@@ -98,6 +98,26 @@ def test_a_numeric_setting_gives_a_curve_with_a_trend():
     ax = study_charts(tables)["overview"].plot()
     np.testing.assert_allclose(ax.lines[1].get_xydata(), [[10, 0], [20, 0.2], [40, 0.4]], atol=0.01)
     pyplot.close()
+
+
+def test_a_curve_with_a_peak_is_not_called_a_trend_and_settings_that_have_not_learned_are_left_out():
+    runs = grid([({"k": k}, effect) for k, effect in ((10, 0.3), (20, 0.5), (40, 0.4), (80, 0.1))])
+    runs += made_up_pair([0.0] * 6, [1.0] * 6, labels={"k": 1}, learned=False)
+    headline, _, trend, _ = study_finding(tables_of(runs))
+    assert "with k" not in headline and "changes by -0.21" in trend and "largest at k = 20" in trend
+
+
+def test_seeds_that_move_apart_have_not_settled():
+    runs = [made_up_run("prl", seed, 0.9, course=[0, 0, 0.5, seed % 2]) for seed in range(6)]
+    assert "still moving" in words(runs + [made_up_run("uniform", seed, 0.5) for seed in range(6)])
+
+
+def test_a_further_control_that_has_not_learned_shows_no_preference():
+    runs = made_up_pair(0.9 + WOBBLE, [0.5] * 6) + [
+        made_up_run("yoked", seed, 0.97, learned=False) for seed in range(6)
+    ]
+    assert "No preference is shown for yoked" in words(runs)
+    assert set(study_charts(tables_of(runs))["bias-by-method"].table["method"]) == {"prl", "uniform"}
 
 
 def test_two_numeric_settings_give_a_map_and_others_a_forest_with_every_setting():
@@ -115,11 +135,13 @@ def test_two_numeric_settings_give_a_map_and_others_a_forest_with_every_setting(
 def test_seeds_are_added_only_where_the_answer_is_open_and_other_controls_come_last(
     tmp_path, in_this_process, monkeypatch
 ):
-    """With made-up biases: k = 5 is clear at once, and k = 10 never."""
+    """With made-up biases: k = 5 is clear at once, but for a run that fails, and k = 10 never."""
     order, conclude = [], prl.runs.PassiveLearner.conclude
 
     def made_up(learner):
         outcome, seed = conclude(learner), learner.seed
+        if (learner.settings.k, seed, learner.method.name) == (5, 22, "uniform"):
+            raise prl.UserError("It diverged.")
         gain = 0.3 + seed / 1000 if learner.settings.k == 5 else 0.4 * (-1) ** seed
         tested = outcome.result.preferences.model_copy(update={"bias": 0.5 + gain * (learner.method.name == "prl")})
         order.append((learner.method.name, learner.settings.k, seed))
@@ -130,8 +152,10 @@ def test_seeds_are_added_only_where_the_answer_is_open_and_other_controls_come_l
     study = prl.Study("disparity", title="<b>*", **settings)
     table = study.run(tmp_path, jobs=1, progress=False)
     seeds = table.groupby(["k", "method"])["seed"].agg(list)
-    assert seeds[5, "prl"] == seeds[10, "full"] == list(range(20, 26)) and seeds[10, "uniform"] == list(range(20, 44))
-    assert [method for method, *_ in order[-6:]] == ["full"] * 6 and len(order) == 2 * (6 + 24) + 6
+    assert (seeds[5, "prl"], seeds[10, "full"], seeds[10, "uniform"]) == tuple(
+        list(range(20, end)) for end in (27, 26, 44)
+    )
+    assert [method for method, *_ in order[-6:]] == ["full"] * 6 and len(order) == 2 * (7 + 24) - 1 + 6
     answers = files.read_table(tmp_path / "answers.csv")
     assert list(answers["answer"]) == ["more", "undecided"] and answers["seeds_needed"][1] > 24
     assert table.attrs["finding"][0] in page_text(tmp_path / "report.html")
@@ -141,4 +165,6 @@ def test_seeds_are_added_only_where_the_answer_is_open_and_other_controls_come_l
     methods = (tmp_path / "methods.md").read_text(encoding="utf-8")
     facts = ("MNIST", "LinearAutoencoder", "2 steps", "uniform control (seeds 20–43)", "6, 12 and 24", prl.__version__)
     assert [fact for fact in facts if fact not in methods] == []
-    assert study.run(tmp_path, progress=False).equals(table) and len(order) == 66
+    assert study.run(tmp_path, progress=False).equals(table) and len(order) == 67
+    study.run(tmp_path, index=0, progress=False)
+    assert len(files.read_json(tmp_path / "config.json")["cells"]) == len(table)
