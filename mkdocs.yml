@@ -12,6 +12,7 @@ nav:
       - parts.md
       - own-hypothesis.md
       - studies.md
+      - answers.md
       - tuning.md
       - exploration.md
       - run-folder.md
