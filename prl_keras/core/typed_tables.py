@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import math
 import re
 import unicodedata
@@ -14,6 +15,8 @@ from pathlib import Path
 from prl_keras.core.errors import UserError, listed
 
 MAX_BYTES = 200_000_000
+_WORKBOOKS, _SEPARATORS, _LINES_ABOVE_A_HEADER = (".xlsx", ".xlsm"), ",;\t|", 1000
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".xls", ".ods", ".numbers", *_WORKBOOKS)
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,3})?")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
@@ -66,18 +69,34 @@ def read_rows(path: Path, required: Sequence[str], optional: Sequence[str] = ())
     Raises:
         UserError: If there is no such header, or if a quote or a comma leaves a row ambiguous.
     """
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
+    if path.suffix.lower() in _WORKBOOKS:
         return _read_workbook(path, required, optional)
-    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
-        raise UserError(f"Cannot read {path}, since it is a {path.suffix} file. Save it as .xlsx or as CSV.")
-    text = read_text(path)
+    text = _read_csv_text(path)
     lines = io.StringIO(text).readlines()
-    for separator in ",;\t|":
+    for separator in _SEPARATORS:
         header = _find_header(_csv_records(path, lines, separator, check_quotes=False), required)
         if header is not None:
             records = _csv_records(path, lines, separator, check_quotes=True)
             return _rows_below(path, header, records, [*required, *optional], separator)
     raise UserError(f"{path} needs a header with the columns {', '.join(required)}. It begins: {text[:60].strip()!r}.")
+
+
+def column_names(path: Path, required: Sequence[str], possible: Sequence[str]) -> list[str]:
+    """Return those of the `possible` columns that a table has beside the `required` ones; none if it lacks those."""
+    headers: Iterable[Record | None]
+    if path.suffix.lower() in _WORKBOOKS:
+        headers = [_find_header(records, required) for records in _visible_sheets(path).values()]
+    else:
+        lines = io.StringIO(_read_csv_text(path)).readlines()
+        headers = (_find_header(_csv_records(path, lines, mark, check_quotes=False), required) for mark in _SEPARATORS)
+    found = ([name for name in possible if _folded(name) in header[1]] for header in headers if header)
+    return next(filter(None, found), [])
+
+
+def _read_csv_text(path: Path) -> str:
+    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
+        raise UserError(f"Cannot read {path}, since it is a {path.suffix} file. Save it as .xlsx or as CSV.")
+    return read_text(path)
 
 
 def _csv_records(path: Path, lines: list[str], separator: str, check_quotes: bool) -> Iterator[Record]:
@@ -151,7 +170,7 @@ def _visible_sheets(path: Path) -> dict[str, list[Record]]:
 
 def _find_header(records: Iterable[Record], required: Sequence[str]) -> Record | None:
     wanted = {_folded(name) for name in required}
-    for line, cells in records:
+    for line, cells in itertools.islice(records, _LINES_ABOVE_A_HEADER):
         names = [_folded(cell) for cell in cells]
         if wanted <= set(names):
             return line, names

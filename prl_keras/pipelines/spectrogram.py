@@ -1,11 +1,14 @@
-"""From waves to the log-mel images that a model gets."""
+"""From waves to the spectrograms that a model gets."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
+from prl_keras.core.component import call_checked
 from prl_keras.core.errors import UserError, check_choice, check_number
 
 
@@ -47,8 +50,17 @@ class Spectrogram:
         starts = range(0, centred.shape[-1] - self.fft_size + 1, self.hop)
         frames = tf.stack([centred[..., start : start + self.fft_size] for start in starts], -2)
         spectrum = tf.signal.rfft(frames * librosa.filters.get_window("hann", self.fft_size).astype("float32"))
-        bank = librosa.filters.mel(sr=rate, n_fft=self.fft_size, n_mels=self.bands)
-        return tf.tensordot(tf.square(tf.math.real(spectrum)) + tf.square(tf.math.imag(spectrum)), bank.T, 1)
+        return tf.tensordot(tf.square(tf.math.real(spectrum)) + tf.square(tf.math.imag(spectrum)), self.bank(rate).T, 1)
+
+    def bank(self, rate: int) -> np.ndarray:
+        """Return each band's weight on each frequency of a frame's spectrum at this `rate`: (bands, frequencies)."""
+        import librosa
+
+        return librosa.filters.mel(sr=rate, n_fft=self.fft_size, n_mels=self.bands)
+
+    def as_settings(self) -> dict[str, Any]:
+        """Return the table from which `front_end` makes it again."""
+        return asdict(self)
 
     def _power_by_tensorflow_io(self, waves: tf.Tensor, rate: int) -> tf.Tensor:
         import warnings
@@ -86,3 +98,62 @@ class Spectrogram:
         relative = tf.math.divide_no_nan(power(tf.transpose(waves, (0, 2, 1))), peak)
         decibels = 10 / math.log(10) * tf.math.log(tf.maximum(relative, 1e-30))
         return tf.transpose(tf.clip_by_value(1 + decibels / self.range_db, 0, 1), (0, 3, 2, 1))
+
+
+@dataclass(frozen=True)
+class LogSpectrogram(Spectrogram):
+    """A spectrogram whose bands are evenly spaced in pitch. By default it resolves a semitone from about 110 Hz up.
+
+    Attributes:
+        lowest: The first band's frequency in Hz.
+        per_octave: Bands in an octave. The other attributes are those of `Spectrogram`.
+    """
+
+    bands: int = 208
+    fft_size: int = 8192
+    hop: int = 2048
+    lowest: float = 65.406
+    per_octave: int = 36
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("lowest", self.lowest, 1)
+        check_number("per_octave", self.per_octave, 1, 240, whole=True)
+        check_choice("library", self.library, ("librosa",))
+
+    @property
+    def frequencies(self) -> np.ndarray:
+        """Each band's centre in Hz."""
+        return self.lowest * 2 ** (np.arange(self.bands) / self.per_octave)
+
+    def bank(self, rate: int) -> np.ndarray:
+        """Return triangles that reach to their neighbours' centres, and at least to the spectrum's next frequency.
+
+        Raises:
+            UserError: If the highest band lies above half the `rate`.
+        """
+        centres = self.frequencies[:, None]
+        if centres.max() >= rate / 2:
+            fitting = np.count_nonzero(centres < rate / 2)
+            raise UserError(
+                f"At {rate} samples a second, the spectrogram has room for {fitting} bands. Set bands to that."
+            )
+        reach = np.maximum(centres * (2 ** (1 / self.per_octave) - 1), rate / self.fft_size)
+        distances = np.abs(np.fft.rfftfreq(self.fft_size, 1 / rate) - centres)
+        return np.maximum(0, 1 - distances / reach).astype(np.float32)
+
+    def as_settings(self) -> dict[str, Any]:
+        """Return the table from which `front_end` makes it again."""
+        return {"scale": "log", **asdict(self)}
+
+
+def front_end(settings: Mapping[str, Any]) -> Spectrogram:
+    """Return the spectrogram that a table of `settings` describes, whose `scale` is "mel" or "log".
+
+    Raises:
+        UserError: If a setting is unknown or wrong.
+    """
+    kinds, arguments = {"mel": Spectrogram, "log": LogSpectrogram}, dict(settings)
+    scale = arguments.pop("scale", "mel")
+    check_choice("scale", scale, kinds)
+    return call_checked(kinds[scale], arguments)

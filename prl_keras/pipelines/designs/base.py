@@ -72,6 +72,10 @@ class Design(abc.ABC):
     def levels_per_stimulus(self) -> int:
         """At how many levels one stimulus can be shown."""
 
+    def versions(self, split: Split, rows: np.ndarray) -> np.ndarray:
+        """Return (items, levels): the row that shows each item among `rows` at each level. By default its own."""
+        return np.repeat(rows[:, None], len(self.levels), 1)
+
     def cut_off(self, stimuli: np.ndarray, level: int) -> np.ndarray | None:
         """Return the share of each stimulus that a level pushes out of view, or None if that is unknown."""
         return None

@@ -26,6 +26,12 @@ class Categories(Design):
 
     def check(self, source: Source) -> None:
         """Refuse too few, too many or other classes, and a split that lacks one."""
+        if source.matched is None:
+            raise UserError(
+                f"The folders of {source.name} all hold the same file names, which is ambiguous. If files of one name "
+                'are versions of one item, use experiment = "conditions" (in Python, matched=True). If they have '
+                "nothing to do with each other, set source.matched = false."
+            )
         if not 2 <= len(self.levels) <= MAX_LEVELS:
             raise UserError(
                 f"Without a manipulation, the levels are the classes, of which there must be 2 to {MAX_LEVELS}. "

@@ -10,7 +10,40 @@ from prl_keras.pipelines.manipulations import Manipulation
 from prl_keras.pipelines.sources import Source, Split
 
 
-class Manipulated(Design):
+class Everywhere(Design):
+    """A design in which every stimulus can be shown at every level."""
+
+    def availability(self, split: Split) -> np.ndarray:
+        """Return True everywhere."""
+        return np.broadcast_to(True, (len(split), len(self.levels)))
+
+    def levels_for(self, split: Split, rows: np.ndarray, wished: np.ndarray) -> np.ndarray:
+        """Return the wished levels."""
+        return wished
+
+    def draw_levels(self, split: Split, rows: np.ndarray, among: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return random ones of `among`."""
+        return rng.choice(among, len(rows))
+
+    def rows_for(self, split: Split, levels: np.ndarray, order: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return the rows in their order."""
+        return order
+
+    def test_rows(self, split: Split, limit: int | None) -> np.ndarray:
+        """Return rows from all over the split."""
+        return split.spread(limit)
+
+    def example_rows(self, split: Split, level: int, count: int) -> np.ndarray:
+        """Return the same rows for every level."""
+        return np.resize(split.spread(count), count)
+
+    @property
+    def levels_per_stimulus(self) -> int:
+        """All of them."""
+        return len(self.levels)
+
+
+class Manipulated(Everywhere):
     """Levels are those of a manipulation, so they can be compared within each stimulus.
 
     Args:
@@ -43,35 +76,6 @@ class Manipulated(Design):
     def apply(self, stimuli: tf.Tensor, level: tf.Tensor, seeds: tf.Tensor) -> tf.Tensor:
         """Return the manipulated stimuli."""
         return self.manipulation(stimuli, level, seeds)
-
-    def availability(self, split: Split) -> np.ndarray:
-        """Return True everywhere."""
-        return np.broadcast_to(True, (len(split), len(self.levels)))
-
-    def levels_for(self, split: Split, rows: np.ndarray, wished: np.ndarray) -> np.ndarray:
-        """Return the wished levels."""
-        return wished
-
-    def draw_levels(self, split: Split, rows: np.ndarray, among: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Return random ones of `among`."""
-        return rng.choice(among, len(rows))
-
-    def rows_for(self, split: Split, levels: np.ndarray, order: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Return the rows in their order."""
-        return order
-
-    def test_rows(self, split: Split, limit: int | None) -> np.ndarray:
-        """Return rows from all over the split."""
-        return split.spread(limit)
-
-    def example_rows(self, split: Split, level: int, count: int) -> np.ndarray:
-        """Return the same rows for every level."""
-        return np.resize(split.spread(count), count)
-
-    @property
-    def levels_per_stimulus(self) -> int:
-        """All of them."""
-        return len(self.levels)
 
     def cut_off(self, stimuli: np.ndarray, level: int) -> np.ndarray | None:
         """Return what the manipulation says that it cuts off."""

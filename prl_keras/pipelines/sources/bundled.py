@@ -6,7 +6,7 @@ from importlib import resources
 import numpy as np
 
 from prl_keras.pipelines.sources.sound_reading import RATE
-from prl_keras.pipelines.sources.source import Source, Split
+from prl_keras.pipelines.sources.source import Source, Split, frozen
 
 __all__ = ["sample_digits", "sample_vowels"]
 
@@ -28,7 +28,7 @@ def sample_digits() -> Source:
     file = resources.files(__package__) / "mnist_sample.npz"
     with file.open("rb") as stream, np.load(stream) as data:
         train, test = (
-            Split.whole(_frozen(data[f"x_{s}"][..., None]), data[f"y_{s}"].astype(int)) for s in ("train", "test")
+            Split.whole(frozen(data[f"x_{s}"][..., None]), data[f"y_{s}"].astype(int)) for s in ("train", "test")
         )
     return Source("MNIST sample", train, test, tuple("0123456789"))
 
@@ -43,16 +43,9 @@ def sample_vowels() -> Source:
     rng = np.random.default_rng(0)
     labels = np.arange(1200) % len(_VOWELS)
     formants = np.array(list(_VOWELS.values()))
-    waves = _frozen(np.stack([_vowel(formants[label], rng) for label in labels]))
+    waves = frozen(np.stack([_vowel(formants[label], rng) for label in labels]))
     train, test = Split.whole(waves[:1000], labels[:1000]), Split.whole(waves[1000:], labels[1000:])
     return Source("synthetic vowels", train, test, tuple(_VOWELS), RATE)
-
-
-def _frozen(stimuli: np.ndarray) -> np.ndarray:
-    """Every caller gets the same array, so none may change it."""
-    own = stimuli.copy()
-    own.setflags(write=False)
-    return own
 
 
 def _vowel(formants: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -54,6 +54,11 @@ def _kinds_by_extension() -> dict[str, Kind]:
     return kinds
 
 
+def is_stimulus_extension(extension: str) -> bool:
+    """Return whether an `extension` in lower case, such as ".png", is that of a picture or a recording."""
+    return extension in _kinds_by_extension()
+
+
 def kind_of(file: Path) -> Kind | None:
     """Tell what a file holds, by its extension or, if that says nothing, by its first bytes.
 

@@ -96,16 +96,65 @@ def list_folder(path: str | Path, kind: Kind, table: str | Path | None, column: 
     Raises:
         UserError: If the layout is ambiguous, the table doesn't match the files, or stimuli would be left out.
     """
+    if table is None:
+        listing = list_files(path, kind, group_by)
+        listing.labels = _folder_labels(listing.root, listing.names)
+        return listing
+    root, table = as_folder(path), find_table(path, table)
+    by_kind = find_files(root)
+    listing = _by_split(root, _of_kind(root, by_kind, kind))
+    rows = _table_rows(table, [column, *([group_by] if group_by else [])])
+    stimuli = {*by_kind["picture"], *by_kind["recording"]}
+    _check_table_matches(table, root, set(rows), listing.names, stimuli)
+    listing.labels = [rows[name][column] for name in listing.names]
+    listing.groups = [rows[name][group_by] for name in listing.names] if group_by else None
+    return listing
+
+
+def list_files(path: str | Path, kind: Kind, group_by: str | None = None, whole: bool = False) -> Listing:
+    """Do what `list_folder` does without a table, but give no classes. With `whole`, no folder is a split either."""
     root = as_folder(path)
     by_kind = find_files(root)
-    found = by_kind[kind]
-    if not found:
+    found = _of_kind(root, by_kind, kind)
+    listing = Listing(root, list(found), list(found.values())) if whole else _by_split(root, found)
+    _check_nothing_is_left_out(root, list(by_kind[None]), kind)
+    listing.groups = _matched_groups(group_by, listing.names) if group_by else None
+    return listing
+
+
+def find_table(folder: str | Path, table: str | Path) -> Path:
+    """Return the path of a `table`, which may be given from inside the data's `folder`."""
+    inside = as_folder(folder) / table
+    return inside if inside.exists() else Path(table)
+
+
+def rows_of_files(table: Path, columns: list[str], names: list[str]) -> list[dict[str, str]]:
+    """Return some `columns` of a `table` that `list_folder` has checked, for the files with these `names`."""
+    rows = _table_rows(table, columns)
+    return [rows[name] for name in names]
+
+
+def below_split(names: list[str]) -> list[str]:
+    """Return the `names` of a listing without their folder for a split, if they have one."""
+    has_splits = _split_of(names[0]) is not None
+    return [name.partition("/")[2] for name in names] if has_splits else names
+
+
+def _split_of(name: str) -> str | None:
+    return _SPLITS.get(name.partition("/")[0].casefold())
+
+
+def _of_kind(root: Path, by_kind: dict[Kind | None, dict[str, Path]], kind: Kind) -> dict[str, Path]:
+    if not by_kind[kind]:
         others = [name for files in by_kind.values() for name in files]
         raise UserError(f"{root} holds no {kind} that can be read. It holds: {listed(others) or 'nothing'}.")
-    splits = {name: _SPLITS.get(name.partition("/")[0].casefold()) for name in found}
+    return by_kind[kind]
+
+
+def _by_split(root: Path, found: dict[str, Path]) -> Listing:
+    splits = {name: _split_of(name) for name in found}
     present = set(splits.values())
-    has_splits = present != {None}
-    if has_splits:
+    if present != {None}:
         if None in present or "train" not in present:
             stray = next((name for name, split in splits.items() if split is None), "no train folder")
             raise UserError(f"{root} has folders for splits, so it needs train/ and every file in a split: {stray}.")
@@ -114,18 +163,6 @@ def list_folder(path: str | Path, kind: Kind, table: str | Path | None, column: 
     listing = Listing(root, list(found), list(found.values()))
     if present - {None, "train"}:
         listing.in_test = np.array([splits[name] != "train" for name in found])
-
-    if table is None:
-        _check_nothing_is_left_out(root, list(by_kind[None]), kind)
-        listing.labels = _folder_labels(root, listing.names, has_splits)
-        listing.groups = _matched_groups(group_by, listing.names) if group_by else None
-        return listing
-    table = root / table if (root / table).exists() else Path(table)
-    rows = _table_rows(table, [column, *([group_by] if group_by else [])])
-    stimuli = {*by_kind["picture"], *by_kind["recording"]}
-    _check_table_matches(table, root, set(rows), listing.names, stimuli)
-    listing.labels = [rows[name][column] for name in found]
-    listing.groups = [rows[name][group_by] for name in found] if group_by else None
     return listing
 
 
@@ -140,8 +177,8 @@ def _check_nothing_is_left_out(root: Path, others: list[str], kind: Kind) -> Non
         )
 
 
-def _folder_labels(root: Path, names: list[str], has_splits: bool) -> list[str] | None:
-    inside_split = [name.split("/")[1:] if has_splits else name.split("/") for name in names]
+def _folder_labels(root: Path, names: list[str]) -> list[str] | None:
+    inside_split = [name.split("/") for name in below_split(names)]
     loose = [name for name, parts in zip(names, inside_split, strict=True) if len(parts) == 1]
     if loose and len(loose) < len(names):
         raise UserError(

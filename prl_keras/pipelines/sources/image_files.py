@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from prl_keras.core.errors import UserError
-from prl_keras.pipelines.sources.folders import list_folder
 from prl_keras.pipelines.sources.listing import Listing
 from prl_keras.pipelines.sources.picture_decoding import decode_picture, survey_picture
 from prl_keras.pipelines.sources.picture_reading import MID_GREY, Background, choose_picture_reading, picture_version
 from prl_keras.pipelines.sources.source import Source
+from prl_keras.pipelines.sources.versions import list_stimuli
 
 __all__ = ["images"]
 
@@ -26,6 +26,8 @@ def images(
     table: str | Path | None = None,
     column: str = "label",
     group_by: str | None = None,
+    pattern: str | None = None,
+    matched: bool | None = None,
     test_share: float = 0.2,
     split_seed: int = 0,
 ) -> Source:
@@ -47,6 +49,9 @@ def images(
         column: The table's column of classes.
         group_by: Keeps groups whole when splitting: a column of the table or, without a table, a regular
             expression whose first (...) finds the group in a file's path.
+        pattern: Finds each file's item and condition in its name, as "{item}_{level}" does.
+        matched: True if the classes are conditions, and each item has a version in each: files of the same name in
+            their folders, or of the same `item` in the table. False if equal names mean nothing.
         test_share: The share held out, unless the folder has its own splits.
         split_seed: Fixes which files are held out.
 
@@ -65,19 +70,27 @@ def images(
         ...     images(folder, size=32).shape
         (16, 32, 3)
     """
-    listing = list_folder(path, "picture", table, column, group_by)
-    reading = choose_picture_reading(lambda: _survey(listing, white), size, colour, background, crop, white)
+    listing = list_stimuli(
+        path, "picture", table=table, column=column, group_by=group_by, pattern=pattern, matched=matched
+    )
+    reading = choose_picture_reading(lambda: survey_pictures(listing, white), size, colour, background, crop, white)
     whole = listing.decode(reading, np.uint16)
     notes = np.asarray(whole.notes)
+    check_white(listing, notes, white)
+    return listing.source(whole, reading, picture_version(reading, notes, size, colour), test_share, split_seed)
+
+
+def check_white(listing: Listing, notes: np.ndarray, white: int | None) -> None:
+    """Raise a `UserError` if a `listing`'s `notes` tell of 16-bit pictures so dark that `white` must be given."""
     if white is None and 0 < notes["brightest"].max() <= 0.25:
         raise UserError(
             f"The pictures in {listing.root} use little of their 16-bit range, so white is ambiguous. Pass "
             "white=4095 for 12 bits, white=255 for 8, or white=65535 if they are that dark."
         )
-    return listing.source(whole, reading, picture_version(reading, notes, size, colour), test_share, split_seed)
 
 
-def _survey(listing: Listing, white: int | None) -> np.ndarray:
+def survey_pictures(listing: Listing, white: int | None) -> np.ndarray:
+    """Return a row for each picture of a `listing`: its height, its width, and whether it is the first with colour."""
     found_colour = False
 
     def look(file: Path) -> tuple[int, int, bool]:

@@ -43,6 +43,20 @@ def join_splits(splits: Sequence[Split], pad: Pad = np.asarray) -> Split:
     return Split.whole(_Stacked(splits, pad), np.repeat(range(len(splits)), list(map(len, splits))))
 
 
+def all_stimuli(source: Source) -> Split:
+    """Return both splits of a `source` as one, in the order of their store if they share one."""
+    if len(source.splits) == 1:
+        return source.test
+    columns = {}
+    for name in ("labels", "groups", "names", "notes", "items"):
+        parts = [getattr(split, name) for split in source.splits]
+        columns[name] = None if any(part is None for part in parts) else np.concatenate(parts)
+    if source.train.store is not source.test.store:
+        return replace(join_splits(source.splits), **columns)  # type: ignore[arg-type]
+    rows = np.concatenate([source.train.rows, source.test.rows])
+    return Split(source.train.store, rows, **columns).subset(np.argsort(rows))
+
+
 def join_sources(sources: Mapping[str, Source]) -> Source:
     """Make each source one class of a new one.
 

@@ -2,8 +2,9 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -31,6 +32,8 @@ class Listing:
         labels: Each file's class, or None.
         groups: Each file's group, or None.
         in_test: Whether each file is in the test split, or None if the folder has no splits.
+        items: The item that each file is a version of, or None.
+        matched: As for a `Source`.
     """
 
     root: Path
@@ -39,6 +42,8 @@ class Listing:
     labels: list[str] | None = None
     groups: list[str] | None = None
     in_test: np.ndarray | None = None
+    items: list[str] | None = None
+    matched: bool | None = False
 
     @cached_property
     def _state(self) -> str:
@@ -49,8 +54,8 @@ class Listing:
             state.update(ascii((name, info.st_size, info.st_mtime_ns, info.st_ctime_ns, info.st_ino)).encode())
         return state.hexdigest()
 
-    def _apply(self, function: Callable[[Path], T]) -> Iterator[T]:
-        """Yield the result for each file, and in the end name the files that failed."""
+    def apply(self, function: Callable[[Path], T]) -> Iterator[T]:
+        """Yield a `function`'s result for each file, and in the end raise a `UserError` with the files that failed."""
         problems = []
         for name, file in zip(self.names, self.files, strict=True):
             try:
@@ -82,9 +87,9 @@ class Listing:
 
         def facts() -> list[Any]:
             try:
-                return list(self._apply(look))
+                return list(self.apply(look))
             except UserError:
-                for _ in self._apply(decode):  # damage may also lie deeper than `look` goes
+                for _ in self.apply(decode):  # damage may also lie deeper than `look` goes
                     pass
                 raise
 
@@ -105,8 +110,39 @@ class Listing:
             UserError: If files can't be decoded.
         """
         what, shape = (str(self.root.resolve()), reading), (len(self.files), *reading.shape)
-        store, notes = cached_with_notes(what, self._state, shape, dtype, lambda: self._apply(reading.decode))
+        store, notes = cached_with_notes(what, self._state, shape, dtype, lambda: self.apply(reading.decode))
         return Split.whole(store, names=np.array(self.names, object), notes=notes)
+
+    def decode_pieces(
+        self,
+        reading: PictureReading | SoundReading,
+        dtype: type,
+        cut: Callable[[Path], list[tuple[np.ndarray, np.ndarray]]],
+        counts: list[int],
+        how: tuple[Any, ...],
+    ) -> Split:
+        """Do what `decode` does with a `reading` and a `dtype`, for pieces of the files. Each file is a group.
+
+        Args:
+            reading: How the pieces are read.
+            dtype: The type in which they are stored.
+            cut: Gives a file's pieces, each with its note.
+            counts: How many pieces each file gives.
+            how: All that `cut` depends on, beside the reading.
+        """
+        what, shape = (str(self.root.resolve()), reading, how), (sum(counts), *reading.shape)
+        store, notes = cached_with_notes(what, self._state, shape, dtype, lambda: chain.from_iterable(self.apply(cut)))
+        names = [f"{name}#{piece}" for name, count in zip(self.names, counts, strict=True) for piece in range(count)]
+        return Split.whole(store, None, np.repeat(self.names, counts), np.array(names, object), notes)
+
+    def labelled(self, decoded: Split) -> tuple[Split, tuple[str, ...]]:
+        """Return the `decoded` stimuli with their labels, groups and items, and the names of the classes."""
+        labels, classes = (None, ()) if self.labels is None else encode_labels(self.labels)
+        items = None if self.items is None else np.array(self.items)
+        groups = items if self.groups is None else unify_spellings(self.groups)
+        if items is not None and len(set(zip(items, np.asarray(groups), strict=True))) > len(set(items)):
+            raise UserError("group_by puts versions of one item into different groups, so they can't be kept together.")
+        return replace(decoded, labels=labels, groups=groups, items=items), classes
 
     def source(
         self, decoded: Split, reading: PictureReading | SoundReading, version: int, test_share: float, split_seed: int
@@ -126,9 +162,8 @@ class Listing:
         Raises:
             UserError: If a split would be empty, or a group is in both.
         """
-        labels, classes = (None, ()) if self.labels is None else encode_labels(self.labels)
-        groups = None if self.groups is None else unify_spellings(self.groups)
-        whole = Split.whole(decoded.store, labels, groups, decoded.names, decoded.notes)
+        whole, classes = self.labelled(decoded)
+        groups = whole.groups
         if self.in_test is None:
             train, test = whole.divide(test_share, split_seed)
         else:
@@ -140,4 +175,4 @@ class Listing:
         if has_new_formats or has_mixed_spellings(self.labels) or has_mixed_spellings(self.groups):
             version = 2
         rate = reading.rate if isinstance(reading, SoundReading) else None
-        return Source(self.root.resolve().name, train, test, classes, rate, reading, version)
+        return Source(self.root.resolve().name, train, test, classes, rate, reading, version, self.matched)

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from prl_keras.pipelines.sources.folders import list_folder
 from prl_keras.pipelines.sources.listing import Listing
 from prl_keras.pipelines.sources.sound_decoding import decode_sound, sound_channels, sound_length
 from prl_keras.pipelines.sources.sound_reading import RATE, choose_sound_reading, sound_version
 from prl_keras.pipelines.sources.source import Source
+from prl_keras.pipelines.sources.versions import list_stimuli
 
 __all__ = ["sounds"]
 
@@ -28,6 +28,8 @@ def sounds(
     table: str | Path | None = None,
     column: str = "label",
     group_by: str | None = None,
+    pattern: str | None = None,
+    matched: bool | None = None,
     test_share: float = 0.2,
     split_seed: int = 0,
 ) -> Source:
@@ -46,6 +48,8 @@ def sounds(
         column: The table's column of classes.
         group_by: Keeps groups whole when splitting: a column of the table or, without a table, a regular
             expression whose first (...) finds the group in a file's path.
+        pattern: As for `images`.
+        matched: As for `images`.
         test_share: The share held out, unless the folder has its own splits.
         split_seed: Fixes which files are held out.
 
@@ -55,8 +59,10 @@ def sounds(
     Raises:
         UserError: If a recording can't be read or is too long, or a setting, the layout or the table is wrong.
     """
-    listing = list_folder(path, "recording", table, column, group_by)
-    name = _recognise(listing) if table is None else None
+    listing = list_stimuli(
+        path, "recording", table=table, column=column, group_by=group_by, pattern=pattern, matched=matched
+    )
+    name = _recognise(listing) if table is None and not listing.matched else None
     reading = choose_sound_reading(
         lambda: listing.survey("lengths", 2, sound_length, decode_sound),
         lambda: listing.survey("channels", 1, sound_channels, decode_sound),

@@ -28,6 +28,7 @@ class Split:
         groups: (n,), or None. Stimuli of one group are never split up.
         names: (n,) file names, or None.
         notes: (n,) records of what reading did to each stimulus, or None if they came as arrays.
+        items: (n,), the item that each stimulus is a version of; or None.
     """
 
     store: Any
@@ -36,6 +37,7 @@ class Split:
     groups: np.ndarray | None = None
     names: np.ndarray | None = None
     notes: np.ndarray | None = None
+    items: np.ndarray | None = None
 
     @classmethod
     def whole(cls, store: Any, labels: Any = None, groups: Any = None, names: Any = None, notes: Any = None) -> "Split":
@@ -82,7 +84,7 @@ class Split:
         Returns:
             A split of those stimuli.
         """
-        columns = (self.labels, self.groups, self.names, self.notes)
+        columns = (self.labels, self.groups, self.names, self.notes, self.items)
         narrowed = (None if column is None else column[indices] for column in columns)
         return Split(self.store, self.rows[indices], *narrowed)
 
@@ -98,6 +100,18 @@ class Split:
         if count is None or count >= len(self):
             return np.arange(len(self))
         return np.sort(np.random.default_rng(0).permutation(len(self))[:count])
+
+    def spread_items(self, count: int | None) -> np.ndarray:
+        """Do what `spread` does, but where stimuli are versions of items, pick all versions of so many items."""
+        if self.items is None:
+            return self.spread(count)
+        items = np.unique(self.items)
+        return np.flatnonzero(np.isin(self.items, np.random.default_rng(0).permutation(items)[:count]))
+
+    @property
+    def item_count(self) -> int:
+        """The number of items, or of stimuli if they aren't versions of any."""
+        return len(self) if self.items is None else len(np.unique(self.items))
 
     def chunks(self) -> Iterator[np.ndarray]:
         """Go through all stimuli in order.
@@ -162,6 +176,9 @@ class Source:
         version: The earliest version of reading that gives these stimuli, labels and splits from the same
             data and settings. Version 1 turned files grey or mono, cropped or cut them, laid transparency on
             black, knew fewer formats, and told labels apart by their spelling.
+        matched: Whether the classes are conditions, in each of which every item has a version. None is doubt: their
+            folders hold the same file names, and nobody has said why.
+        changes: What reading did to make the stimuli suit a diet, in words.
 
     Raises:
         UserError: If a split is empty, or the splits don't suit each other or the classes.
@@ -174,6 +191,8 @@ class Source:
     rate: int | None = None
     reading: Reading = field(default_factory=Reading)
     version: int = 1
+    matched: bool | None = False
+    changes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for name, split in (("train", self.train), ("test", self.test)):
@@ -197,6 +216,11 @@ class Source:
         """The shape of one stimulus."""
         return tuple(self.train.store.shape[1:])
 
+    @property
+    def splits(self) -> tuple[Split, ...]:
+        """Both splits, or the only one of stimuli that are all for testing."""
+        return (self.test,) if self.train is self.test else (self.train, self.test)
+
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the stimuli and labels as the model gets them, whatever files they came from."""
@@ -206,6 +230,8 @@ class Source:
                 digest.update(np.ascontiguousarray(chunk).data)
             if split.labels is not None:
                 digest.update(split.labels.astype("<i8").tobytes())
+            if split.items is not None:
+                digest.update(np.unique(split.items, return_inverse=True)[1].astype("<i8").tobytes())
         return digest.hexdigest()[:32]
 
     def current_fingerprint(self) -> str:
@@ -216,7 +242,7 @@ class Source:
         return replace(self).fingerprint
 
     def limited(self, n_train: int | None, n_test: int | None) -> "Source":
-        """Use fewer stimuli, always the same ones.
+        """Use fewer stimuli, always the same ones. All versions of an item count as one.
 
         Args:
             n_train: The most training stimuli, or None for all.
@@ -225,7 +251,7 @@ class Source:
         Returns:
             The smaller source.
         """
-        train, test = self.train.spread(n_train), self.test.spread(n_test)
+        train, test = self.train.spread_items(n_train), self.test.spread_items(n_test)
         return replace(self, train=self.train.subset(train), test=self.test.subset(test))
 
     def for_validation(self, share: float) -> "Source":
@@ -242,6 +268,13 @@ class Source:
         """
         train, validation = self.train.divide(share, seed=0)
         return replace(self, name=f"{self.name} (validation split)", train=train, test=validation)
+
+
+def frozen(stimuli: np.ndarray) -> np.ndarray:
+    """Return a copy of `stimuli` that nobody can change, so that callers may share it and its fingerprint holds."""
+    own = stimuli.copy()
+    own.setflags(write=False)
+    return own
 
 
 def _is_frozen(store: Any) -> bool:
