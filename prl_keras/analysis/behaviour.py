@@ -26,7 +26,7 @@ def read_behaviour(path: str | Path, levels: Sequence[str]) -> dict[str, float]:
         The mean of each level that the table has, in the order of `levels`.
 
     Raises:
-        UserError: If a row is ambiguous or names no level, or if fewer than three levels are covered.
+        UserError: If a row is ambiguous or names no level, or if fewer than two levels are covered.
     """
     path = Path(path)
     rows = read_rows(path, ["level", "preference"])
@@ -40,8 +40,8 @@ def read_behaviour(path: str | Path, levels: Sequence[str]) -> dict[str, float]:
             by_spelling[spelling] = _level(spelling, levels, where)
         found.append((by_spelling[spelling], parse_number(row["preference"], where)))
     means = pd.DataFrame(found, columns=["level", "preference"]).groupby("level")["preference"].mean()
-    if len(means) < 3 or means.nunique() < 2:
-        raise UserError(f"{path} must give preferences for three levels or more, and not all the same.")
+    if means.nunique() < 2:
+        raise UserError(f"{path} must give preferences for two levels or more, and not all the same.")
     return {level: float(means[level]) for level in levels if level in means}
 
 
