@@ -36,7 +36,7 @@ def made_up_run(method, seed, shares, labels=None, expected=("a",), learned=True
     weighting = Weighting.model_construct(winners_only=False, n_monitored=5, epochs=len(course))
     learning = Learning(learned=learned, gain=0.5, yardstick="constant", remedy=None if learned else "stimuli")
     result = Result(method, "made up", len(course), tested, weighting, learning=learning)
-    stored = SimpleNamespace(result=result, history=history, config={"settings": {"batch_size": 10}})
+    stored = SimpleNamespace(result=result, history=history, config={"settings": {"batch_size": 10}, "data": {}})
     return ListedRun({**(labels or {}), "method": method}, seed, stored, "finished")
 
 

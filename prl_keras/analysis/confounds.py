@@ -8,8 +8,11 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
+from prl_keras.analysis.diet_audit import diet_findings, identical_versions
 from prl_keras.analysis.measurement import most_at_once
 from prl_keras.analysis.reading_audit import extent_by_level, reading_findings
+from prl_keras.pipelines.designs import Conditions
+from prl_keras.pipelines.sources.joining import all_stimuli
 from prl_keras.pipelines.sources.source import Split
 from prl_keras.tasks.task import Task
 
@@ -60,7 +63,8 @@ def audit(task: Task, limit: int = 250) -> Audit:
 
     Args:
         task: The task.
-        limit: The most test stimuli on which the levels are compared. Leaks, blank stimuli, losses in reading,
+        limit: The most test stimuli on which the levels are compared; conditions are compared on all. Leaks,
+            blank stimuli, losses in reading,
             durations and padding are looked for in all stimuli.
 
     Returns:
@@ -72,7 +76,11 @@ def audit(task: Task, limit: int = 250) -> Audit:
         >>> audit(Task(source, prl.manipulations.Rotate([0, 360]))).findings
         ['Levels 0 and 360 give identical stimuli.']
     """
+    whole_task, task = task, task.test_task
     split, design, rows = task.source.test, task.design, []
+    if isinstance(design, Conditions):
+        split = all_stimuli(task.source)
+        limit = len(split)
     prints = []
     for level, name in enumerate(task.levels):
         available = design.rows_at(split, level)
@@ -92,12 +100,19 @@ def audit(task: Task, limit: int = 250) -> Audit:
         for a, b in itertools.combinations(range(len(task.levels)), 2)
         if prints[a].shape == prints[b].shape and np.allclose(prints[a], prints[b], rtol=0, atol=1e-5)
     ]
-    trained_on = set(_hashes(task.source.train))
-    leaked = sum(digest in trained_on for digest in _hashes(split))
+    trained_on, digests = set(_hashes(whole_task.source.train)), _hashes(task.source.test)
+    leaked = sum(digest in trained_on for digest in digests)
 
     findings = [f"Levels {a} and {b} give identical stimuli." for a, b in identical]
     if leaked:
-        findings.append(f"{leaked} of the {len(split)} test stimuli are also in the training split.")
+        findings.append(f"{leaked} of the {len(digests)} test stimuli are also in the training split.")
+    if isinstance(design, Conditions):
+        findings += identical_versions(task, split, _hashes(split))
+    if whole_task is not task:
+        findings += [
+            *diet_findings(whole_task),
+            *(f"In the diet: {words}" for words in reading_findings(whole_task.source)),
+        ]
     return Audit(table, identical, leaked, findings + reading_findings(task.source) + _differences(table))
 
 

@@ -71,13 +71,13 @@ def check_learning(observer: Observer, task: Task, steps: int, untrained: Callab
         observer: Has the model, and has shown it something.
         task: What it trained on. The test split is held out.
         steps: How long it trained.
-        untrained: Gives a test of the untrained model, if that is needed.
+        untrained: Gives a test of the untrained model on that split, if that is needed.
     """
     train, test = task.source.train, task.source.test
     if observer.measure != "error":
         assert untrained is not None
         before = untrained()
-        now = observer.at_every_level(task, before.rows, ["error"])["error"]
+        now = observer.at_every_level(task, np.unique(task.design.versions(test, before.rows)), ["error"])["error"]
         was_shown = task.exposure > 0
         gain = best_gain(np.nanmean(now, (0, 1))[was_shown], np.nanmean(before.errors, 0)[was_shown])
         return Check(gain, "untrained", choose_remedy(gain, steps, len(train)))

@@ -43,7 +43,7 @@ def rendered_batches(
     for start in range(0, len(rows), size):
         part = np.arange(start, start + size) % len(rows)
         seeds = task.presenter.test_seeds(rows[part], variants[part])
-        labels = None if split.labels is None else split.labels[rows[part]].astype(np.int32)
+        labels = None if split.labels is None or not task.gives_labels else split.labels[rows[part]].astype(np.int32)
         yield RenderedBatch(
             task.present(split, rows[part], levels[part], seeds), seeds, labels, min(size, len(rows) - start)
         )

@@ -27,7 +27,7 @@ class Preference:
     Attributes:
         levels: The levels' names.
         expected: Indices of the expected levels.
-        rows: (stimuli,), indices into the test split.
+        rows: (stimuli,), indices into the test split. Of an item with versions, that of its first.
         errors: (stimuli, levels), averaged over variants. For classes, NaN but in a stimulus's own.
         priorities: The same for the learner's priority, or None.
         measure: "error", or "loss" for a model that doesn't reconstruct.
@@ -181,8 +181,13 @@ def observe_preference(observer: Observer, task: Task, limit: int | None = None)
         task: Gives the stimuli and levels.
         limit: Use at most this many stimuli.
     """
+    task = task.test_task
     rows = task.design.test_rows(task.source.test, limit)
     found = observer.at_every_level(task, rows, ["error", "priority"])
-    means = {name: values.mean(0, dtype=float) for name, values in found.items()}
+    versions = task.design.versions(task.source.test, rows)
+    places, levels = np.searchsorted(rows, versions), np.arange(len(task.levels))
+    means = {name: values.mean(0, dtype=float)[places, levels] for name, values in found.items()}
     errors, priorities = means["error"], means.get("priority")
-    return Preference(task.levels, task.expected, rows, errors, priorities, observer.measure, task.source.name)
+    return Preference(
+        task.levels, task.expected, versions[:, 0], errors, priorities, observer.measure, task.source.name
+    )

@@ -30,7 +30,7 @@ def reading_findings(source: Source) -> list[str]:
     Returns:
         A sentence for each kind of finding, which names the first stimuli that it concerns.
     """
-    splits, total = (source.train, source.test), len(source.train) + len(source.test)
+    splits, total = source.splits, sum(map(len, source.splits))
     names = _names(source)
     findings = []
     is_blank = np.concatenate([_is_blank(split) for split in splits])
@@ -42,7 +42,7 @@ def reading_findings(source: Source) -> list[str]:
     if source.train.notes is None or source.test.notes is None:
         return findings
 
-    notes = np.concatenate([source.train.notes, source.test.notes])
+    notes = np.concatenate([np.asarray(split.notes) for split in splits])
     for field, (notable, cause, setting) in (_SOUND_LOSSES if source.rate else _PICTURE_LOSSES).items():
         worst_first = np.argsort(-notes[field], kind="stable")[: np.count_nonzero(notes[field] > notable)]
         if len(worst_first):
@@ -67,7 +67,7 @@ def extent_by_level(source: Source, design: Design) -> dict[str, np.ndarray]:
         Each level's mean `duration` in seconds if they are sounds, or its mean share of `padding` if they are
         pictures of which any is padded. Otherwise nothing, as when all levels have the same stimuli.
     """
-    splits = (source.train, source.test)
+    splits = source.splits
     available = np.concatenate([design.availability(split) for split in splits])
     if available.all():
         return {}
@@ -79,14 +79,16 @@ def extent_by_level(source: Source, design: Design) -> dict[str, np.ndarray]:
         samples = np.concatenate([_sounding_samples(chunk) for split in splits for chunk in split.chunks()])
         return {"duration": means(samples / source.rate)}
     if isinstance(source.reading, PictureReading) and source.train.notes is not None and source.test.notes is not None:
-        padding = np.concatenate([source.train.notes["padding"], source.test.notes["padding"]])
+        padding = np.concatenate([np.asarray(split.notes)["padding"] for split in splits])
         return {"padding": means(padding)} if padding.any() else {}
     return {}
 
 
 def _names(source: Source) -> np.ndarray:
     if source.train.names is not None and source.test.names is not None:
-        return np.concatenate([source.train.names, source.test.names])
+        return np.concatenate([split.identifiers for split in source.splits])
+    if len(source.splits) == 1:
+        return np.array([f"row {row}" for row in source.test.rows])
     # An array with its own test split has two rows of each number.
     test_row = "row" if source.test.store is source.train.store else "test row"
     return np.array([*(f"row {row}" for row in source.train.rows), *(f"{test_row} {row}" for row in source.test.rows)])

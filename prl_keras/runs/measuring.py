@@ -17,6 +17,7 @@ from prl_keras.core import warm
 from prl_keras.core.streams import Stream
 from prl_keras.exploration import Generator
 from prl_keras.models.reader import Reader
+from prl_keras.pipelines.designs import Conditions
 from prl_keras.storage.results import AuditResult, CodeScores, Learning, Outcome, Preferences, Result, StimulusErrors
 from prl_keras.tasks.task import Task
 
@@ -49,8 +50,10 @@ def measure_on_task(
     learning = None
     if observer.measure == "error" or untrained is not None:
         learning = as_learning(check_learning(observer, task, steps, untrained))
-    result = Result(method, task.source.name, steps, _preferences(tested, task, probes), learning=learning)
-    outcome = Outcome(result, {"examples": _examples(observer, task)}, _stimulus_errors(tested, task))
+    result = Result(method, task.data_name, steps, _preferences(tested, task, probes), learning=learning)
+    outcome = Outcome(
+        result, {"examples": _examples(observer, task.test_task)}, _stimulus_errors(tested, task.test_task)
+    )
     if task.generator is not None and observer.has_code:
         code_scores, arrays = CodeTest(observer.reader, task.generator, seed).scores()
         return outcome.extended({"code": arrays}, code=code_scores)
@@ -72,7 +75,9 @@ def _preferences(tested: Preference, task: Task, probes: dict[str, Any]) -> Pref
         return None if values is None else dict(zip(tested.levels, values, strict=True))
 
     unpaired: dict[str, Any] = {} if tested.paired else {"by_ranks": True}
-    checked, source = _audit_once(task), task.source
+    checked, train = _audit_once(task), task.source.train
+    n_train = train.item_count if isinstance(task.design, Conditions) else len(train)
+    task, source = task.test_task, task.test_task.source
     return Preferences(
         bias=tested.bias,
         chance=tested.chance,
@@ -92,8 +97,8 @@ def _preferences(tested: Preference, task: Task, probes: dict[str, Any]) -> Pref
         sound=bool(source.rate),
         measure=tested.measure,
         classes=len(source.classes),
-        n_train=len(source.train),
-        n_test=len(source.test),
+        n_train=n_train,
+        n_test=len(tested.rows),
         audit=AuditResult(findings=checked.findings, levels=checked.table.to_dict("records")),
         **probes,
         **unpaired,
@@ -102,9 +107,16 @@ def _preferences(tested: Preference, task: Task, probes: dict[str, Any]) -> Pref
 
 def _stimulus_errors(tested: Preference, task: Task) -> StimulusErrors:
     split = task.source.test
-    stimuli = np.array(split.identifiers.tolist())  # names as plain text, which can be stored without a pickle
+    names = np.array(split.identifiers.tolist())  # as plain text, which can be stored without a pickle
+    errors, levels = tested.errors.astype(np.float32), np.array(task.levels)
+    priorities = np.array([]) if tested.priorities is None else tested.priorities.astype(np.float32)
+    if isinstance(task.design, Conditions):
+        files = names[task.design.versions(split, tested.rows)]
+        return StimulusErrors(
+            np.asarray(split.items)[tested.rows], levels, errors, np.array([], str), priorities, files
+        )
     labels = np.array([], str) if split.labels is None else np.array(task.source.classes)[split.labels]
-    return StimulusErrors(stimuli, np.array(task.levels), tested.errors.astype(np.float32), labels)
+    return StimulusErrors(names, levels, errors, labels, priorities)
 
 
 def _examples(observer: Observer, task: Task) -> dict[str, np.ndarray]:

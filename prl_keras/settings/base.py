@@ -93,7 +93,8 @@ class Settings(BaseModel):
         """Return what makes two runs on this `data` the same: those of `described` that aren't defaults."""
         defaults = _described_defaults(cls)
         # Data is known by its fingerprint, so that it may move.
-        return {name: value for name, value in described.items() if name != "data" and value != defaults.get(name)}
+        kept = described.keys() - {"data", "test_data"}
+        return {name: value for name, value in described.items() if name in kept and value != defaults.get(name)}
 
 
 @functools.cache

@@ -72,6 +72,13 @@ def is_path(data: Any) -> bool:
     return isinstance(data, str) and not is_name(data)
 
 
+def _is_own_diet(data: Any, folder: Path) -> bool:
+    """Whether a bundled diet's name is that of something in this `folder`."""
+    from prl_keras.pipelines.sources.lookup import DIETS
+
+    return isinstance(data, str) and data in DIETS and (folder / data).exists()
+
+
 def read_toml(path: Path) -> dict[str, Any]:
     """Return the settings in a file, with its paths taken as relative to the file.
 
@@ -86,11 +93,13 @@ def read_toml(path: Path) -> dict[str, Any]:
 
     def anchored(key: str, value: Any) -> Any:
         if isinstance(value, dict):
-            return {inner: anchored("data" if key == "arms" else inner, item) for inner, item in value.items()}
+            means = {"arms": dict.fromkeys(value, "data"), "behaviour": {"table": "behaviour"}}.get(key, {})
+            return {inner: anchored(means.get(inner) or inner, item) for inner, item in value.items()}
         if isinstance(value, list):
             return [anchored(key, item) for item in value]
         is_beside = key == "table" and isinstance(value, str) and (path.parent / value).is_file()  # or in the data
-        if is_beside or (key in ("data", "behaviour") and is_path(value)):
+        is_data = key in ("data", "test_data") and (is_path(value) or _is_own_diet(value, path.parent))
+        if is_beside or is_data or (key == "behaviour" and isinstance(value, str)):
             return str(path.parent.resolve() / Path(value).expanduser())
         return value
 

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from prl_keras.settings.base import Count, Part, Seed, Settings, Share, Size, Whole
 from prl_keras.settings.length import LENGTH_SETTINGS, canonical_length, total_steps
 
-Experiment = Literal["disparity", "symmetry", "itd", "onset", "categories", "mixed"]
+Experiment = Literal["disparity", "symmetry", "itd", "onset", "categories", "conditions", "mixed"]
 WorldName = Literal["synthetic", "shapes"]
 EXPERIMENTS, WORLDS = get_args(Experiment), get_args(WorldName)
 
@@ -27,6 +27,8 @@ class LearnerSettings(Settings):
     task: Any = None
     data: Any = "sample"
     source: dict[str, Any] = {}
+    test_data: Any = None
+    test_source: dict[str, Any] = {}
     n_train: Count | None = None
     n_test: Count | None = None
     manipulation: Part = None
@@ -62,7 +64,8 @@ class RunSettings(LearnerSettings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if sum(value is not None for value in (self.experiment, self.manipulation, self.task)) != 1:
+        tasks = sum(value is not None for value in (self.experiment, self.manipulation, self.task))
+        if tasks > 1 or (tasks == 0 and self.test_data is None):
             raise ValueError(
                 f"Give exactly one of: an experiment ({', '.join(EXPERIMENTS)}), a manipulation, or a Task."
             )

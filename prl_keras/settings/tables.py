@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from prl_keras.core.errors import UserError
@@ -26,7 +27,8 @@ def nested(changes: Mapping[str, Any], base: Mapping[str, Any] | None = None) ->
         head, dot, rest = key.partition(".")
         if dot:
             inner = result.get(head) or {}
-            inner = {"name": inner} if isinstance(inner, str) else inner
+            if isinstance(inner, str | Path):
+                inner = {"table" if head == "behaviour" else "name": inner}
             if not isinstance(inner, Mapping):
                 raise UserError(f"Cannot set {key}, since {head} is not a table.")
             value = nested({rest: value}, inner)

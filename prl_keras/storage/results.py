@@ -58,6 +58,11 @@ class Preferences(_Part):
     probe_accuracy: float | None = None
     probe_accuracy_converged: float | None = None
 
+    @property
+    def has_levels(self) -> bool:
+        """Whether there are levels to prefer. Stimuli that people rated one by one need none."""
+        return len(self.levels) > 1
+
     def level_entries(self) -> list[Entry]:
         """Return each level's error, and its share of the votes by error and by priority."""
         return [
@@ -169,6 +174,11 @@ class Result:
         """Whether it trained and didn't beat its yardstick. The untrained control is exempt."""
         return self.steps > 0 and self.learning is not None and not self.learning.learned
 
+    @property
+    def level_preferences(self) -> Preferences | None:
+        """Its `preferences`, if they are among levels."""
+        return self.preferences if self.preferences and self.preferences.has_levels else None
+
     def _parts(self) -> list[_Part]:
         return [getattr(self, name) for name in _PARTS if getattr(self, name) is not None]
 
@@ -214,18 +224,30 @@ class StimulusErrors:
         levels: (levels,), the levels' names.
         errors: (stimuli, levels), with NaN where a stimulus has no version at a level.
         labels: (stimuli,), their classes; or empty if they have none.
+        priorities: Like `errors`; or empty if the learner has no priority.
+        files: (stimuli, levels), the file of each version where the stimuli are items in conditions; and else empty.
     """
 
     stimuli: np.ndarray
     levels: np.ndarray
     errors: np.ndarray
     labels: np.ndarray
+    priorities: np.ndarray = field(default_factory=lambda: np.array([]))
+    files: np.ndarray = field(default_factory=lambda: np.array([], str))
 
     def wide(self) -> pd.DataFrame:
         """Return the view that `stimuli.csv` holds, with a column error_LEVEL for each level."""
         known = {"stimulus": self.stimuli, **({"label": self.labels} if len(self.labels) else {})}
         errors = {f"error_{level}": column for level, column in zip(self.levels, self.errors.T, strict=True)}
-        return pd.DataFrame(known | errors)
+        files = {f"file_{level}": column for level, column in zip(self.levels, self.files.T, strict=False)}
+        return pd.DataFrame(known | errors | files)
+
+    def by_file(self) -> pd.DataFrame:
+        """Return each file's `error` and `priority`. It is for stimuli that were shown as they are."""
+        was_shown = ~np.isnan(self.errors)
+        files = self.files if self.files.size else np.broadcast_to(self.stimuli[:, None], self.errors.shape)
+        priorities = self.priorities[was_shown] if self.priorities.size else np.nan
+        return pd.DataFrame({"error": self.errors[was_shown], "priority": priorities}, files[was_shown].astype(str))
 
 
 @dataclass(frozen=True, eq=False)

@@ -43,5 +43,5 @@ def audits(given: Mapping[str, Any]) -> dict[str, Audit]:
     for cell in tasks.values():
         task = make_task(cell.request.settings)
         labels = [f"{key} = {value}" for key, value in cell.labels.items() if key != "method" and len(tasks) > 1]
-        found[", ".join([f"{task.name} on {task.source.name}", *labels])] = audit(task)
+        found[", ".join([f"{task.test_task.name} on {task.data_name}", *labels])] = audit(task)
     return found

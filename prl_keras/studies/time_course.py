@@ -17,7 +17,8 @@ def _biases(runs: Sequence[ListedRun]) -> pd.DataFrame:
     for run in runs:
         result = run.result
         if result.steps and result.weighting and result.preferences and result.preferences.expected:
-            in_an_epoch = steps_per_epoch(run.stored.config["settings"], result.preferences.n_train)
+            config = run.stored.config
+            in_an_epoch = steps_per_epoch(config["settings"], config["data"].get("n_train", result.preferences.n_train))
             for entries in run.stored.history.measurements:
                 found = {entry.measure: entry.value for entry in entries}
                 step = round((found["epoch"] or 0) * in_an_epoch)

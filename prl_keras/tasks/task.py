@@ -13,7 +13,7 @@ from prl_keras.core.component import build_part
 from prl_keras.core.errors import UserError, check_number
 from prl_keras.models import CoupledAdam, Representation
 from prl_keras.pipelines.datasets import dataset_for_testing
-from prl_keras.pipelines.designs import Categories, Design, Manipulated
+from prl_keras.pipelines.designs import Categories, Conditions, Design, Manipulated, Plain
 from prl_keras.pipelines.manipulations import Function, Manipulation
 from prl_keras.pipelines.plan import Plan
 from prl_keras.pipelines.presenter import Presenter
@@ -29,7 +29,7 @@ class Task:
     Args:
         source: The stimuli.
         manipulation: A manipulation, or a function for `manipulations.Function`. With None, the levels are
-            the source's classes.
+            the source's conditions or classes. `Task.plain` makes a task without levels.
         expected: A level, a list of levels, or None if there is no expectation.
         levels: The values for a manipulation that is a plain function.
         schedule: Stages that say which levels are shown when. By default levels are drawn uniformly, and
@@ -59,11 +59,14 @@ class Task:
     """
 
     generator: Any = None
+    #: False for test stimuli whose classes aren't those that the model trained on.
+    gives_labels = True
+    _test_task: "Task | None" = None
 
     def __init__(
         self,
         source: Source,
-        manipulation: Manipulation | Callable[..., Any] | None = None,
+        manipulation: Manipulation | Design | Callable[..., Any] | None = None,
         expected: Any = None,
         *,
         levels: Sequence[Any] | Mapping[str, Any] | None = None,
@@ -83,6 +86,42 @@ class Task:
         self.expected = _indices(expected, self.levels)
         self.schedule = Schedule(schedule, self.levels)
         self.shape = self.presenter.shape
+
+    @classmethod
+    def plain(cls, source: Source, **options: Any) -> "Task":
+        """Return a task without levels, such as a diet, on a `source` and with any other `options` of a task."""
+        return cls(source, Plain(), **options)
+
+    @property
+    def test_task(self) -> "Task":
+        """The task on which preferences are measured: this one, unless it was made by `tested_on`."""
+        return self._test_task or self
+
+    def tested_on(self, other: "Task | None") -> "Task":
+        """Return a task that trains as this one does, and whose preferences are measured on the `other`'s test split.
+
+        Args:
+            other: A task on stimuli from `prl.sources.like`; or None for this task's own test split again.
+
+        Raises:
+            UserError: If the two give a model inputs of different shapes.
+        """
+        if other is not None and other.shape != self.shape:
+            raise UserError(f"The diet gives inputs of shape {self.shape}, and the test {other.shape}.")
+        task = copy.copy(self)
+        task._test_task = copy.copy(other)
+        if task._test_task is not None:
+            task._test_task.gives_labels = task._test_task.source.classes == self.source.classes
+        return task
+
+    @property
+    def data_name(self) -> str:
+        """What figures call the data, with the test stimuli if they are others."""
+        return (
+            self.source.name
+            if self._test_task is None
+            else f"{self.source.name}, tested on {self._test_task.source.name}"
+        )
 
     @property
     def source(self) -> Source:
@@ -230,21 +269,31 @@ class Task:
         facts: dict[str, Any] = {"name": source.name, "fingerprint": source.current_fingerprint()}
         facts.update(reading=source.reading.as_json(), version=source.version + self.design.revisions)
         facts["n_train"] = len(source.train)
+        if source.rate:
+            facts["spectrogram"] = self.spectrogram.as_settings()
         if source.test.names is not None:  # stimuli.csv holds them
             facts["names"] = hashlib.sha256(ascii(source.test.names.tolist()).encode()).hexdigest()[:16]
+        if self._test_task is None:
+            return facts
+        test = self._test_task.data_facts()
+        both = hashlib.sha256((facts["fingerprint"] + test["fingerprint"]).encode()).hexdigest()[:32]
+        facts.update(name=self.data_name, fingerprint=both, names=test.get("names"), test_reading=test["reading"])
         return facts
 
     def definition(self) -> dict[str, Any]:
         """Return all that makes the task what it is, but for its data."""
-        return {**vars(self), "presenter": self.spectrogram}
+        test = {} if self._test_task is None else {"_test_task": self._test_task.definition()}
+        return {**vars(self), "presenter": self.spectrogram, **test}
 
 
 def _design(source: Source, manipulation: Any, levels: Any) -> Design:
+    if isinstance(manipulation, Design):
+        return manipulation
     is_function = manipulation is not None and not isinstance(manipulation, Manipulation)
     if is_function != (levels is not None):
         raise UserError("Pass levels=[...] if the manipulation is a plain function, and only then.")
     if manipulation is None:
-        return Categories(source.classes)
+        return (Conditions if source.matched else Categories)(source.classes)
     return Manipulated(Function(manipulation, levels) if is_function else manipulation)
 
 

@@ -18,7 +18,20 @@ DEFAULT_SPACE: dict[str, Any] = {
 _COUNTS = ("batch_size", "latent")
 _RANGE = {"min", "max", "step", "log"}
 # Trials must be scored on the same data, for the same time.
-_NOT_SEARCHED = ("seed", "steps", "epochs", "validation", "data", "source", "task", "experiment", "n_test", "n_train")
+_NOT_SEARCHED = (
+    "seed",
+    "steps",
+    "epochs",
+    "validation",
+    "data",
+    "source",
+    "test_data",
+    "test_source",
+    "task",
+    "experiment",
+    "n_test",
+    "n_train",
+)
 
 
 def _is_range(values: Any) -> bool:

@@ -146,7 +146,7 @@ def _score_run(learner: PassiveLearner, folder: RunFolder, trial: Trial, progres
     with files.atomic(weights_file(path, trial.steps)) as scratch:
         learner.model.save_weights(scratch)
     means = pd.DataFrame(map(files.read_json, score_files.values()), dtype=float).mean()
-    check = check_learning(learner.observer, learner.task, trial.steps, learner.test_untrained)
+    check = check_learning(learner.observer, learner.task, trial.steps, learner.untrained_yardstick)
     files.write_json(score_file(path, trial.steps), {**means, "learned": check.remedy is None})
 
 

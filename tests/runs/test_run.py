@@ -106,7 +106,13 @@ def test_names_stay_text_and_blank_pictures_break_nothing(tmp_path):
         Image.fromarray(np.eye(6, k=index, dtype="u1") * 99 * level).save(
             tmp_path / "data" / levels[level] / f"{index}.png"
         )
-    settings = {"data": tmp_path / "data", "source.size": 6, "model": "LinearAutoencoder", "epochs": 1}
+    settings = {
+        "data": tmp_path / "data",
+        "source.size": 6,
+        "source.matched": False,
+        "model": "LinearAutoencoder",
+        "epochs": 1,
+    }
     result = prl.run("categories", out=tmp_path / "run", **settings)
     page = (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
     assert "<script" not in page and "&lt;script&gt;alert(1)" in page

@@ -40,7 +40,7 @@ from prl_keras.training.prioritized import Prioritized
 
 _ENGINES_KEPT = 4
 _HELD_OUT = 250
-_FOR_TASKS_ONLY = ("n_train", "n_test", "expected", "schedule", "spectrogram")
+_FOR_TASKS_ONLY = ("n_train", "n_test", "test_data", "test_source", "expected", "schedule", "spectrogram")
 
 
 def by_reward(settings: ExploreSettings, world: World) -> Boltzmann:
@@ -262,7 +262,7 @@ class BanditLearner(Learner):
 
     def _test_untrained(self) -> Preference:
         assert self.task.task is not None
-        return preference(self._untrained_network(), self.task.task, limit=_HELD_OUT)
+        return preference(self._untrained_network(), self.task.task.tested_on(None), limit=_HELD_OUT)
 
     def _check_in_world(self, steps: int) -> Check:
         """A world has no test split, so fresh samples of each arm that it pulled are held out."""

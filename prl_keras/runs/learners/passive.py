@@ -249,18 +249,24 @@ class PassiveLearner(Learner):
         """Return the steps that led to a `state`: those that showed any sample."""
         return int(state["tallies"][..., 0].any(axis=-1).sum())
 
-    def _quick_test(self) -> Preference:
+    def _quick_test(self, task: Task) -> Preference:
         """On few enough test stimuli to cost little beside an epoch."""
-        task = self.task
         at_each_level = int(np.clip(len(task.source.train) // 120, 50, 500))
-        count = at_each_level * len(task.levels) // task.design.levels_per_stimulus
+        count = at_each_level * len(task.test_task.levels) // task.test_task.design.levels_per_stimulus
         return observe_preference(self.observer, task, count)
 
     def test_untrained(self) -> Preference:
         """Return a quick test of the initial weights. It is put off until they are about to change."""
         if self._untrained is None:
-            self._untrained = self._quick_test()
+            self._untrained = self._yardstick = self._quick_test(self.task)
+            if self.task.test_task is not self.task and self.observer.measure != "error":
+                self._yardstick = self._quick_test(self.task.tested_on(None))
         return self._untrained
+
+    def untrained_yardstick(self) -> Preference:
+        """Return such a test on stimuli of the kind that it trains on, for a model that doesn't reconstruct."""
+        self.test_untrained()
+        return self._yardstick
 
     def _shares(self, tally: np.ndarray) -> tuple[dict[str, float], dict[str, float]]:
         won, shown = (dict(zip(self.task.levels, values.tolist(), strict=True)) for values in shares(tally))
@@ -271,7 +277,7 @@ class PassiveLearner(Learner):
         epochs, within_epoch = divmod(self.steps_done, self.steps_per_epoch)
         first_epoch, first_step = divmod(self.steps_done - self._last_steps, self.steps_per_epoch)
         won, shown = self._shares(np.concatenate(self._tallies[first_epoch:])[first_step:])
-        tested = self._quick_test()
+        tested = self._quick_test(self.task)
         return [
             Entry("epoch", self.steps_done / self.steps_per_epoch if within_epoch else epochs),
             *(Entry(name, value) for name, value in self._logs.items()),
@@ -306,6 +312,6 @@ class PassiveLearner(Learner):
             **winners,
         )
         tested = measure_on_task(
-            self.observer, self.task, self.method.name, self.steps_done, self.seed, self.test_untrained
+            self.observer, self.task, self.method.name, self.steps_done, self.seed, self.untrained_yardstick
         )
         return tested.extended(arrays, weighting=weighting)
