@@ -8,7 +8,7 @@ _YARDSTICKS = {
 }
 _REMEDIES = {
     "steps": "Train it for more steps.",
-    "stimuli": "It needs more stimuli: more steps on these won't help.",
+    "stimuli": "It needs more stimuli, and more steps won't help. Raise it on a diet, with yours as test_data.",
     "both": "Train it for more steps. With so few stimuli, it will probably need more stimuli too.",
     "settings": "It has had enough steps and enough stimuli, so check the model and the learning rate.",
 }

@@ -38,6 +38,7 @@ def write_methods(root: Path, tables: StudyTables) -> None:
         *_training(example),
         *_controls(runs, tables),
         *_rule(example, tables),
+        *_people(tables),
         _versions(runs),
     ]
     # Names come from the user's files, and must stay text wherever the Markdown is shown.
@@ -66,8 +67,11 @@ def _data(run: ListedRun) -> list[str]:
     sentences = [
         f"The stimuli were {run.result.data}: {tested.n_train:,} for training and {tested.n_test:,} held out for test.",
         *([reading["sentence"]] if reading else []),
-        f"The task, {tested.task}, had the levels {joined(tested.levels)}, with {expected}.",
     ]
+    if "test_reading" in config["data"]:
+        sentences.append("The test stimuli were no part of the diet, and were read to its size.")
+    if tested.has_levels:
+        sentences.append(f"The task, {tested.task}, had the levels {joined(tested.levels)}, with {expected}.")
     named = ("manipulation", "options", "spectrogram", "schedule", "exposure_share", "onset_time")
     given = [f"{name} = {in_words(settings[name])}" for name in named if settings.get(name) not in (None, {})]
     return [*sentences, f"It was set up with {joined(given)}."] if given else sentences
@@ -137,7 +141,7 @@ def _controls(runs: Sequence[ListedRun], tables: StudyTables) -> list[str]:
 
 
 def _rule(run: ListedRun, tables: StudyTables) -> list[str]:
-    conclusion, tested, learning = tables.conclusion, run.result.preferences, run.result.learning
+    conclusion, tested, learning = tables.conclusion, run.result.level_preferences, run.result.learning
     judged = [answer for answer in conclusion.answers if answer.decision]
     sentences = []
     if learning:
@@ -171,6 +175,24 @@ def _rule(run: ListedRun, tables: StudyTables) -> list[str]:
             ["Trends were tested likewise, on each seed's slope against the ranks of a setting's values."]
             * bool(conclusion.trends)
         ),
+    ]
+
+
+def _people(tables: StudyTables) -> list[str]:
+    if not tables.agreements:
+        return []
+    rated = tables.agreements[0][1].rated
+    what = (
+        "each pair's share of people's choices and its difference in score"
+        if rated.people.chose
+        else "people's mean ratings and the scores"
+    )
+    ceiling = ["The noise ceiling is the square root of the split-half reliability after Spearman-Brown."]
+    return [
+        f"Agreement is Spearman's correlation between {what}, averaged over seeds, with a 95% interval from 1,000 "
+        f"resamples of items and seeds; we also partialled out {joined(list(rated.baselines))}.",
+        *rated.people.remarks,
+        *(ceiling if rated.people.ceiling is not None else []),
     ]
 
 

@@ -48,7 +48,8 @@ def write_run_page(run: StoredRun) -> None:
         sections.append(bandit_sections.code_section(run, result.code, scale))
     if result.preferences:
         finding.insert(1 if result.choices else 0, task_sections.preference_finding(result.preferences))
-        sections.append(task_sections.level_section(result, result.preferences, scale))
+        if result.preferences.has_levels:
+            sections.append(task_sections.level_section(result, result.preferences, scale))
         sections.append(task_sections.example_section(run, result.preferences, scale))
         if result.weighting and result.steps:
             sections.append(task_sections.training_section(run, result.preferences, result.weighting, scale))

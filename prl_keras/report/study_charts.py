@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from prl_keras.report import grid_plots, plots
 from prl_keras.report.charts import Chart
 from prl_keras.report.frame import seed_names
+from prl_keras.report.people_sections import agreement_charts
 from prl_keras.report.run_page import scale_of
 from prl_keras.report.study_words import MAIN_MEASURES, percent, setting_name
 from prl_keras.report.style import GREY, level_colours, method_name, method_style
@@ -45,11 +46,12 @@ def study_charts(tables: StudyTables) -> dict[str, Chart]:
     if not tables.settings:
         return {}
     if tables.conclusion.varied:
-        return {**_overview(tables, scale), **_courses_of_a_grid(tables, scale)}
+        return {**_overview(tables, scale), **_courses_of_a_grid(tables, scale), **_agreements_of_a_grid(tables, scale)}
     if not tables.telling:
         return {name: chart for name, chart in _by_level(tables.settings[0], scale).items() if name == "error-by-level"}
     setting = tables.telling[0]
-    return {**_by_method(setting, scale), **_courses(setting, tables, scale), **_by_level(setting, scale)}
+    people = agreement_charts(tables.agreements[0][1], scale) if tables.agreements else {}
+    return {**_by_method(setting, scale), **_courses(setting, tables, scale), **_by_level(setting, scale), **people}
 
 
 def _file_name(measure: str) -> str:
@@ -131,7 +133,8 @@ def _means_of_a_grid(tables: StudyTables) -> tuple[pd.DataFrame, str, str]:
 
 
 def _course_with_band(ax: Axes, rows: pd.DataFrame, label: str, colour: Any, band: float = 0.2) -> None:
-    ax.fill_between(rows["step"], rows["low"], rows["high"], color=colour, alpha=band, linewidth=0)
+    low, high = (rows[end].fillna(rows["mean"]) for end in ("low", "high"))  # equal seeds have no interval
+    ax.fill_between(rows["step"], low, high, color=colour, alpha=band, linewidth=0)
     ax.plot(rows["step"], rows["mean"], color=colour, label=label, marker="o" if len(rows) < 4 else None)
 
 
@@ -193,6 +196,25 @@ def _courses_of_a_grid(tables: StudyTables, scale: str) -> dict[str, Chart]:
     return {"difference-over-time": Chart("the difference over time", pd.concat(parts), draw, words, (6.8, 3.2))}
 
 
+def _agreements_of_a_grid(tables: StudyTables, scale: str) -> dict[str, Chart]:
+    """The first method's agreement by error, in each setting."""
+    if not tables.agreements:
+        return {}
+    rows = []
+    for labels, found in tables.agreements:
+        first = found.table.iloc[0]
+        estimate = {"mean": first["r"], "low": first["low"], "high": first["high"], "value": np.nan, "answer": np.nan}
+        rows.append({"setting": setting_name(labels, tables.conclusion.varied), **estimate})
+    label = f"agreement of {method_name(first['predictor'])} with people (ρ)"
+    words = f"{scale} Lines are 95% intervals over items and seeds, and are not corrected for their number."
+    size = (6.4, 0.9 + 0.3 * min(len(rows), _MOST_IN_A_FOREST))
+    return {
+        "agreement-by-setting": Chart(
+            label, pd.DataFrame(rows), partial(grid_plots.forest, label=label, margin=0), words, size
+        )
+    }
+
+
 def _draw_methods(table: pd.DataFrame, ax: Axes, *, label: str, lowest: float | None, chance: float | None) -> None:
     plots.by_method(ax, table, "value")
     plots.chance_line(ax, chance)
@@ -250,7 +272,7 @@ def _by_level(setting: SettingTables, scale: str) -> dict[str, Chart]:
             rows = rows[rows["method"].isin(trained)]
         if measure == "won":
             rows = rows.merge(_rows(setting, "shown").drop(columns="measure").rename(columns={"value": "exposure"}))
-        if len(rows):
+        if rows["level"].nunique() > 1:  # a diet has no levels, and nor may the test stimuli
             draw = partial(_draw_levels, label=label, expected=expected, kind="level" if tested else "arm")
             charts[f"{measure}-by-level"] = Chart(label, rows, draw, f"{scale} Faint lines are seeds.")
     return charts

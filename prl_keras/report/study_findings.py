@@ -9,6 +9,7 @@ import pandas as pd
 from prl_keras.core.errors import listed
 from prl_keras.core.verdicts import LESS, MORE, NO_DIFFERENCE, NOT_LEARNED, PENDING, UNDECIDED
 from prl_keras.report.learning_words import remedy_words, yardstick_words
+from prl_keras.report.people_sections import agreement_finding
 from prl_keras.report.study_words import MAIN_MEASURES, called, capitalised, joined, percent, setting_name
 from prl_keras.report.task_sections import expected_name
 from prl_keras.storage.answers import Answer, Conclusion, Decision, Trend
@@ -22,7 +23,11 @@ _SETTINGS_NAMED = 12
 def study_finding(tables: StudyTables, note: str | None = None) -> list[str]:
     """Return the first paragraphs of the report on a study's `tables`, and any `note`. The first is one sentence."""
     conclusion = tables.conclusion
-    if conclusion.control is None:
+    tests = [setting.runs[0].result.preferences for setting in tables.settings]
+    lacks_levels = bool(tests) and all(tested and not tested.has_levels for tested in tests)
+    if conclusion.control is None and lacks_levels and not tables.agreements:
+        words = ["There is no finding: it takes test stimuli with levels, or people's responses to them as behaviour."]
+    elif conclusion.control is None:
         words = [f"There is no finding: it takes {called(conclusion.treatment)} and one of its controls."]
     elif all(answer.answer == PENDING for answer in conclusion.answers):
         words = [f"There is no finding yet: it waits for runs of {called(conclusion.treatment)} and its control."]
@@ -30,6 +35,13 @@ def study_finding(tables: StudyTables, note: str | None = None) -> list[str]:
         words = _one_setting(conclusion.answers[0], tables.settings[0], conclusion)
     else:
         words = _grid(tables)
+    is_waiting = any(answer.answer == PENDING for answer in conclusion.answers)
+    if tables.agreements and not (conclusion.varied or is_waiting):
+        people = agreement_finding(tables.agreements[0][1])
+        if lacks_levels:
+            words = [*people, *(words if conclusion.control else [])]
+        else:
+            words.append(" ".join(people))
     return [
         *words,
         *_learning(tables),
@@ -94,7 +106,7 @@ def _interval(decision: Decision) -> str:
 
 
 def _one_setting(answer: Answer, setting: SettingTables, conclusion: Conclusion) -> list[str]:
-    decision, tested = answer.decision, setting.runs[0].result.preferences
+    decision, tested = answer.decision, setting.runs[0].result.level_preferences
     if decision is None:
         return _not_learned(answer, setting.runs)
     subject = _subject(answer, tested)
@@ -137,7 +149,10 @@ def _not_learned(answer: Answer, runs: Sequence[ListedRun]) -> list[str]:
 
 
 def _size(answer: Answer, decision: Decision, setting: SettingTables, conclusion: Conclusion) -> str:
-    words, tested = f"The difference is {decision.mean:+.2f}{_interval(decision)}", setting.runs[0].result.preferences
+    words, tested = (
+        f"The difference is {decision.mean:+.2f}{_interval(decision)}",
+        setting.runs[0].result.level_preferences,
+    )
     if tested is None:
         return f"{words}."
     words += f" by {tested.measure}"
@@ -195,9 +210,11 @@ def _unexpected_favourite(means: pd.Series, tested: Preferences, conclusion: Con
     """The expected levels can gain on the control while the learner likes another one best."""
     votes = {level: means["share", level] for level in tested.levels}
     favourite = max(votes, key=lambda level: (votes[level] - tested.chance_by_level[level], level in tested.expected))
-    if favourite in tested.expected or not tested.expected:
+    if favourite in tested.expected:
         return ""
     learner = capitalised(called(conclusion.treatment))
+    if not tested.expected:
+        return f"{learner}'s own favourite is level {favourite}, with {votes[favourite]:.2f} of the votes."
     return f"{learner}'s own favourite was not expected: level {favourite}, with {votes[favourite]:.2f} of the votes."
 
 
@@ -274,7 +291,7 @@ def _names(answers: Sequence[Answer], conclusion: Conclusion) -> str:
 def _grid_headline(tables: StudyTables) -> str:
     conclusion, total = tables.conclusion, len(tables.conclusion.answers)
     counts = Counter(answer.answer for answer in conclusion.answers)
-    tests = [setting.runs[0].result.preferences for setting in tables.settings]
+    tests = [setting.runs[0].result.level_preferences for setting in tables.settings]
     judged = next((answer for answer in conclusion.answers if answer.decision), conclusion.answers[0])
     subjects = {expected_name(tested) if tested and tested.expected else "some level" for tested in tests}
     subject = subjects.pop() if len(subjects) == 1 else "the expected level"

@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from matplotlib.figure import Figure
 
 from prl_keras.report.charts import save_charts
 from prl_keras.report.frame import Section, settings_section, write_page
+from prl_keras.report.people_sections import agreement_table, extremes
 from prl_keras.report.study_charts import study_charts, study_scale
 from prl_keras.report.study_words import MAIN_MEASURES, percent, setting_name
 from prl_keras.report.style import method_name, styled
@@ -19,6 +21,7 @@ from prl_keras.storage.study_tables import StudyTables
 
 _STIMULUS_SETS_SHOWN = 3
 _ROWS_SHOWN = 2000
+_OF_PEOPLE = ("agreement-by-item", "people-against-model", "agreement-by-setting")
 
 
 @styled()
@@ -37,6 +40,7 @@ def write_study_page(
     conclusion, charts = tables.conclusion, study_charts(tables)
     figures = {name: chart.figure() for name, chart in charts.items()}
     drawn = {charts[name].title: figure for name, figure in figures.items()}
+    of_people = {charts[name].title: drawn.pop(charts[name].title) for name in _OF_PEOPLE if name in charts}
     means = "Means over seeds, with 95% intervals that are not corrected for their number."
     if conclusion.varied:
         main = [
@@ -54,6 +58,7 @@ def write_study_page(
     sections = [
         *_failures(tables.runs),
         *main,
+        *_people(tables, of_people),
         *_stimuli(tables),
         *_comparisons(tables),
         Section("Each run's folder", own_pages, table=folders, folded=True),
@@ -65,13 +70,36 @@ def write_study_page(
 
 
 def _title(finished: Sequence[ListedRun]) -> str:
-    subjects = [run.result.preferences.task if run.result.preferences else run.result.data for run in finished]
+    subjects = [
+        run.result.level_preferences.task if run.result.level_preferences else run.result.data for run in finished
+    ]
     return f"Study of {', '.join(dict.fromkeys(subjects)) or 'nothing yet'}"
 
 
 def _failures(runs: Sequence[ListedRun]) -> list[Section]:
     rows = [{**run.labels, "seed": run.seed, "failure": run.failure} for run in runs if run.failure]
     return [Section("Runs that failed", table=pd.DataFrame(rows))] if rows else []
+
+
+def _people(tables: StudyTables, figures: Mapping[str, Figure]) -> list[Section]:
+    if not tables.agreements:
+        return []
+    varied, (labels, first) = tables.conclusion.varied, tables.agreements[0]
+    parts = [
+        pd.DataFrame({**({"setting": setting_name(labels, varied)} if varied else {}), **agreement_table(found)})
+        for labels, found in tables.agreements
+    ]
+    text = (
+        "Spearman's correlation, with 95% intervals that resample items and seeds and hold for these participants. A "
+        "learner likes what has a low error, or a high priority. The baselines need no learning."
+    )
+    tested = tables.telling[0].runs[0].result.preferences
+    figure, names = extremes(first, bool(tested and tested.sound), study_scale(tables.runs))
+    heading = "The best and the worst liked" + (f" ({setting_name(labels, varied)})" if varied else "")
+    return [
+        Section("Agreement with people", text, figures, pd.concat(parts).head(_ROWS_SHOWN), first.rated.people.remarks),
+        Section(heading, figures={heading: figure}, table=names),
+    ]
 
 
 def _stimuli(tables: StudyTables) -> list[Section]:

@@ -17,6 +17,10 @@ def expected_name(tested: Preferences) -> str:
 
 def preference_finding(tested: Preferences) -> str:
     """Return one run's preference in words."""
+    if not tested.has_levels:
+        return (
+            f"The test stimuli have no levels, and so no bias. Their mean {tested.measure} is {tested.error_all:.3g}."
+        )
     if tested.bias is None or tested.interval is None:
         shares, chance = tested.share_by_level, tested.chance_by_level
         favourite = max(shares, key=lambda level: shares[level] - chance[level])
@@ -43,7 +47,10 @@ def preference_finding(tested: Preferences) -> str:
 def audit_sections(run: StoredRun, tested: Preferences) -> list[Section]:
     """Return the sections on how the stimuli were read, which format 1 doesn't say, and on what else differs."""
     reading = run.config["data"].get("reading")
-    sections = [Section("How the stimuli were read", reading["sentence"])] if reading else []
+    sentence, of_test = reading and reading["sentence"], run.config["data"].get("test_reading")
+    if of_test and of_test["sentence"] != sentence:
+        sentence = f"The diet: {sentence} The test stimuli: {of_test['sentence']}"
+    sections = [Section("How the stimuli were read", sentence)] if reading else []
     findings = tested.audit.findings
     text = "Measured on the stimuli alone." + ("" if findings else " The audit found nothing notable.")
     table = pd.DataFrame(tested.audit.levels)
@@ -104,5 +111,7 @@ def training_section(run: StoredRun, tested: Preferences, weighting: Weighting, 
     plots.from_zero(axes[0, 0], f"loss or {tested.measure}")
     axes[0, 0].legend()
     text = f"The test curves are measured on {weighting.n_monitored} of the test stimuli."
+    if shares.shape[1] < 2:  # a diet has no levels
+        return Section("Training", text, {"learning curves": caption(curves, scale)})
     figures = {"winners": caption(winners, scale), "learning curves": caption(curves, scale)}
     return Section("Who won over time", text, figures)

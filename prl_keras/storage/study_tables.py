@@ -12,6 +12,7 @@ from prl_keras.core import files
 from prl_keras.core.verdicts import NOT_LEARNED
 from prl_keras.storage.answers import Conclusion, decision_row
 from prl_keras.storage.listed_runs import ListedRun, wide_name, wide_table
+from prl_keras.storage.rated_stimuli import ItemAgreement
 
 #: The series of a time course that is the treatment minus its primary control.
 DIFFERENCE = "difference"
@@ -71,12 +72,14 @@ class StudyTables:
         runs: All its rows, finished or not.
         settings: The tables of each setting that has a finished run.
         conclusion: The verdicts.
+        agreements: The labels of each setting that has learned, with its agreement with people by item.
     """
 
     keys: Sequence[str]
     runs: Sequence[ListedRun]
     settings: Sequence[SettingTables]
     conclusion: Conclusion
+    agreements: Sequence[tuple[Mapping[str, Any], ItemAgreement]] = ()
 
     @functools.cached_property
     def telling(self) -> list[SettingTables]:
@@ -126,4 +129,8 @@ class StudyTables:
         files.write_table(root / "trends.csv", self.trends())
         files.write_table(root / "measures.csv", self._joined("measures", self.settings))
         files.write_table(root / "means.csv", self._joined("means", self.settings))
+        files.remove(root / "agreement.csv")
+        if self.agreements:
+            tables = [pd.DataFrame({**labels, **found.table}) for labels, found in self.agreements]
+            files.write_table(root / "agreement.csv", pd.concat(tables))
         return results

@@ -57,6 +57,9 @@ def conclude(runs: Sequence[ListedRun], config: Mapping[str, Any]) -> Conclusion
     are_numbers = all(type(value) in (int, float) for key in varied for value in values[key])
     axes = varied if are_numbers and len(varied) <= 2 else []
     treatment, control = ranking[0], primary_control(ranking, [run.labels["method"] for run in runs])
+    tests = [run.result.preferences for run in runs if run.is_finished]
+    if tests and all(tested and not tested.has_levels for tested in tests) and not config.get("people_by_item"):
+        control = None  # there is nothing to compare them in
     settings = by_setting(runs, keys)
     rule = _Rule(stated.get("margin", DEFAULT_MARGIN), len(settings) + len(axes), stated.get("is_sequential", False))
     found = Conclusion(treatment, control, rule.margin, rule.sequential, varied, axes)
@@ -118,6 +121,8 @@ def _primary_measure(runs: Sequence[ListedRun]) -> tuple[str, dict[str, pd.DataF
     measure = next(iter(outcomes["measure"]), "")
     if tested is not None:
         measure = "bias" if tested.expected else "share"
+    if tested is not None and not tested.has_levels:
+        measure = "agreement"
     rows = outcomes[outcomes["measure"] == measure].groupby("level", sort=False)
     return measure, {str(level): part.pivot(index="seed", columns="method", values="value") for level, part in rows}
 

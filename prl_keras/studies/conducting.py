@@ -14,10 +14,12 @@ from prl_keras.core.verdicts import UNDECIDED
 from prl_keras.runs.workers.pool import Pool, open_pool
 from prl_keras.storage.folders import CONFIG, existing_config, locked
 from prl_keras.storage.listed_runs import gather, wide_table
+from prl_keras.storage.rated_stimuli import rated_file
 from prl_keras.studies import cells
 from prl_keras.studies.cells import Cell, PlannedCell
 from prl_keras.studies.concluding import by_setting, conclude
 from prl_keras.studies.grid import Setting
+from prl_keras.studies.people import Responses
 from prl_keras.studies.summary import listed_runs, summarise_study
 
 _SEEDS_REPLACED = 3  # with more failures than these, the seeds that are left would be a selection
@@ -33,6 +35,8 @@ class _Study(Protocol):
     def cells_of(self, setting: Setting, seeds: Sequence[int], methods: Sequence[str]) -> Iterator[Cell]: ...
 
     def config(self) -> dict[str, Any]: ...
+
+    def responses(self) -> Responses: ...
 
 
 class Conductor:
@@ -53,7 +57,9 @@ class Conductor:
         stored = existing_config(root, "study")
         self._cells = list(study.cells)
         self._plan = cells.plan_cells(self._cells, root, check)
-        self._config = study.config()
+        responses = study.responses()
+        self._config = {**study.config(), "people": responses.by_level, "people_by_item": bool(responses.by_item)}
+        self._rated = responses.by_item
         self._tried: set[str] = set()
         # The same study on data that has changed goes on in its folder, but one of format 1 is left as it is.
         if stored and (stored["settings"] != self._config["settings"] or stored["format_version"] == 1):
@@ -71,7 +77,7 @@ class Conductor:
             first_runs = config["cells"]
             if stored and stored["cells"][: len(first_runs)] == first_runs and stored["settings"] == config["settings"]:
                 config["cells"] = stored["cells"]  # with the further seeds that earlier looks added
-            files.write_json(self.root / CONFIG, config)
+            self._store(config)
         cell = self._plan.cells[index]
         with open_pool(1, None) as pool:
             cells.execute(replace(self._plan, cells=[cell]), self.root, pool, self.show_progress)
@@ -121,13 +127,18 @@ class Conductor:
                 further += self.study.cells_of(setting, seeds, self.study.primary_methods)
         return further
 
+    def _store(self, config: Mapping[str, Any]) -> None:
+        files.write_json(self.root / CONFIG, dict(config))
+        for data, rated in self._rated:
+            rated.write(rated_file(self.root, data))
+
     def _write_config(self) -> None:
         with locked(self.root, wait=True):
-            files.write_json(self.root / CONFIG, self.config)
+            self._store(self.config)
 
     def _summarise(self, with_figures: bool) -> pd.DataFrame:
         with locked(self.root, wait=True):
-            files.write_json(self.root / CONFIG, self.config)  # another study may have started here meanwhile
+            self._store(self.config)  # another study may have started here meanwhile
             return summarise_study(self.root, with_figures)
 
 

@@ -10,7 +10,7 @@ from prl_keras.storage.listed_runs import ListedRun
 _SHARE, _SIGNED, _ERROR = (0.0, 1.0), (-1.0, 1.0), (0.0, math.inf)
 #: Beside a learner's `other` numbers. The rest of a result, such as its number of steps, is no outcome.
 _COMPARED = {
-    **{"bias": _SHARE, "priority_bias": _SHARE, "agreement": _SIGNED},
+    **{"bias": _SHARE, "priority_bias": _SHARE, "agreement": _SIGNED, "priority_agreement": _SIGNED},
     **{"error_expected": _ERROR, "error_other": _ERROR, "error_all": _ERROR},
     **dict.fromkeys(["probe_accuracy", "probe_accuracy_converged", "mir", "disentangled_share"], _SHARE),
     **dict.fromkeys(["share", "priority_share", "won", "pulled"], _SHARE),

@@ -7,21 +7,21 @@ from typing import Any
 
 import pandas as pd
 
-from prl_keras.analysis.behaviour import read_behaviour
 from prl_keras.analysis.deciding import LOOKS
 from prl_keras.core.errors import UserError, check_number, unknown
 from prl_keras.runs.learners import choose_learner
-from prl_keras.runs.make_task import expects_a_level, make_task, task_key
+from prl_keras.runs.make_task import expects_a_level
 from prl_keras.runs.planning import Request, find_method
 from prl_keras.runs.workers.pool import check_jobs
 from prl_keras.settings.describe import describe
 from prl_keras.settings.reading import given_settings
-from prl_keras.settings.study import StudySettings
+from prl_keras.settings.study import Behaviour, StudySettings
 from prl_keras.storage.folders import new_config
 from prl_keras.studies.cells import Cell
 from prl_keras.studies.concluding import primary_control
 from prl_keras.studies.conducting import Conductor
 from prl_keras.studies.grid import MAX_RUNS, Grid, Setting, distinct
+from prl_keras.studies.people import Responses, read_responses
 from prl_keras.studies.robustness import robustness_conditions
 
 AUTO = "auto"
@@ -36,7 +36,7 @@ class Study:
             arms are named); `seeds`, a list or "auto", which adds seeds from `first_seed` on until there is an answer
             (the default where a level is expected; else 0 to 4); `margin`; `methods` (by default the learner's
             treatment and its controls); `grid`, from a setting to its values; `conditions`, from a name to settings;
-            `robustness`; `behaviour`, a table of people's preferences; `title` and `note`.
+            `robustness`; `behaviour`, a table of people's ratings or choices; `title` and `note`.
 
     Attributes:
         cells: The runs that it starts with. Under "auto" they are those of the first six seeds.
@@ -148,7 +148,7 @@ class Study:
         return conductor.run_all(jobs, scheduler) if index is None else conductor.run_one(index)
 
     def config(self) -> dict[str, Any]:
-        """Return what the study's `config.json` holds, but for its list of runs."""
+        """Return what the study's `config.json` holds, but for its list of runs and people's responses."""
         seeds = AUTO if self.is_sequential else self.seeds
         own = {"seeds": seeds, "methods": self.methods, "grid": self.grid.axes, "conditions": self.grid.conditions}
         if self.is_sequential:
@@ -161,16 +161,10 @@ class Study:
             keys=self.grid.keys,
             ranking=[method.name for method in self.learner.methods],
             rule={"margin": self.own.margin, "is_sequential": self.is_sequential},
-            people=self._people(),
         )
 
-    def _people(self) -> dict[str, float] | None:
-        """People's preferences, which must suit the levels of each of the study's tasks."""
+    def responses(self) -> Responses:
+        """Read the study's `behaviour`, if it has one."""
         if self.own.behaviour is None:
-            return None
-        tasks = {task_key(cell.request.settings): cell.request.settings for cell in self.cells}
-        for settings in tasks.values():
-            if (settings.experiment, settings.manipulation, settings.task) == (None, None, None):
-                raise UserError("behaviour gives preferences for the levels of a task, and this study has none.")
-            people = read_behaviour(self.own.behaviour, make_task(settings).levels)
-        return people
+            return Responses()
+        return read_responses(Behaviour.of(self.own.behaviour), [cell.request.settings for cell in self.cells])

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from prl_keras.analysis.behaviour import agreement
 from prl_keras.analysis.statistics import bounded_interval, compare
 from prl_keras.core.errors import UserError
 from prl_keras.report.charts import Chart
@@ -21,6 +20,7 @@ from prl_keras.storage.listed_runs import OVERALL, ListedRun, gather, long_table
 from prl_keras.storage.study_tables import SettingTables, StudyTables
 from prl_keras.studies.concluding import by_setting, conclude
 from prl_keras.studies.outcomes import outcomes_of, range_of, widest_difference
+from prl_keras.studies.people import Judge
 from prl_keras.studies.time_course import time_course
 
 
@@ -35,7 +35,7 @@ def summarise_study(root: Path, with_figures: bool = True) -> pd.DataFrame:
         The table of `results.csv`. Its `attrs["finding"]` has the report's first paragraphs.
     """
     config = read_config(root)
-    tables = study_tables(listed_runs(root, config), config)
+    tables = _stored_tables(root, config)
     results = tables.write(root)
     results.attrs["finding"] = finding = study_finding(tables, config.get("note"))
     write_study_page(root, config, tables, finding, with_figures)
@@ -60,13 +60,23 @@ def figures(folder: str | Path) -> dict[str, Chart]:
     config = read_config(root)
     if config["kind"] != "study":
         raise UserError(f"{root} holds a {config['kind']}. Name the folder of a study.")
-    return study_charts(study_tables(listed_runs(root, config), config))
+    return study_charts(_stored_tables(root, config))
 
 
 def listed_runs(root: Path, config: Mapping[str, Any]) -> list[ListedRun]:
     """Return how each run stands that the `config` of the study in `root` lists."""
-    runs = _with_unpaired_failed(gather(config["cells"], root), config["keys"])
-    return [_with_agreement(run, config["people"]) for run in runs] if config["people"] else runs
+    judge = Judge(root, config)
+    return [judge.with_agreement(run) for run in _with_unpaired_failed(gather(config["cells"], root), config["keys"])]
+
+
+def _stored_tables(root: Path, config: Mapping[str, Any]) -> StudyTables:
+    tables, judge = study_tables(listed_runs(root, config), config), Judge(root, config)
+    agreements = []
+    for setting in tables.telling if config.get("people_by_item") else ():
+        runs = [run for run in setting.runs if run.labels["method"] not in setting.not_learned]
+        found = judge.item_agreement(runs, tables.conclusion.treatment)
+        agreements += [(setting.labels, found)] if found else []
+    return replace(tables, agreements=agreements)
 
 
 def study_tables(runs: Sequence[ListedRun], config: Mapping[str, Any]) -> StudyTables:
@@ -87,12 +97,6 @@ def _with_unpaired_failed(runs: Sequence[ListedRun], keys: Sequence[str]) -> lis
         unpaired.update(id(run) for run in setting if len(fingerprints[run.seed]) > 1)
     cause = "The data changed between the runs of this seed. Repeat the command."
     return [replace(run, status="failed", failure=cause) if id(run) in unpaired else run for run in runs]
-
-
-def _with_agreement(run: ListedRun, people: Mapping[str, float]) -> ListedRun:
-    if not run.is_finished or run.result.preferences is None:
-        return run
-    return replace(run, added={"agreement": agreement(run.result.preferences.error_by_level, people)})
 
 
 def _summarise_setting(
