@@ -14,9 +14,11 @@ from .papers.reproduction import reproduce as reproduce
 from .pipelines import manipulations as manipulations
 from .pipelines import sources as sources
 from .pipelines.schedule import Stage as Stage
+from .pipelines.spectrogram import LogSpectrogram as LogSpectrogram
 from .pipelines.spectrogram import Spectrogram as Spectrogram
 from .runs.commands import explore as explore
 from .runs.commands import run as run
+from .runs.scoring import score as score
 from .studies.study import Study as Study
 from .studies.summary import figures as figures
 from .tasks.task import Task as Task

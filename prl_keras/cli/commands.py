@@ -17,7 +17,11 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 Subject = Annotated[
-    str, Argument(metavar="EXPERIMENT|FILE.toml", help="disparity, symmetry, itd, onset, categories, mixed, or a file.")
+    str,
+    Argument(
+        metavar="EXPERIMENT|FILE.toml",
+        help="disparity, symmetry, itd, onset, categories, conditions, mixed, or a file.",
+    ),
 ]
 WorldOrSubject = Annotated[
     str, Argument(metavar="WORLD|EXPERIMENT|FILE.toml", help="synthetic or shapes, for a bandit; or as for prl run.")
@@ -220,6 +224,27 @@ def audit(subject: Subject, data: Data = None, set_: Set = None) -> None:
 
     for name, found in audits(given(subject, set_, data=data)).items():
         typer.echo(f"{name}\n{found}\n")
+
+
+@app.command(epilog="Example: prl score runs/lab new_pictures/ --out scores.csv")
+def score(
+    folder: Folder,
+    paths: Annotated[list[Path], Argument(metavar="FILE_OR_FOLDER...", help="Pictures or recordings.")],
+    out: Annotated[Path, Option(metavar="FILE.csv", help="The table to write.")],
+    codes: Annotated[bool, Option("--codes", help="Also give each file's code.")] = False,
+    level: Annotated[str | None, Option(help="Show the files at this level of the run's manipulation.")] = None,
+) -> None:
+    """Give each file's error, energy and priority under a run, or under every run of a study."""
+    configure()
+    from prl_keras.core.files import write_table
+    from prl_keras.runs import scoring
+
+    scoring.check_replaceable(out)
+    table = scoring.score(folder, paths, codes=codes, level=level)
+    write_table(out, table)
+    if (table["learned"].eq(False) & (table["method"] != "untrained")).any():
+        typer.echo("Some of these runs have not learned, so their scores are no preferences: see the column learned.")
+    typer.echo(f"Scores: {out}")
 
 
 @app.command(epilog="Example: prl report runs/demo")

@@ -11,7 +11,7 @@ Out = Annotated[Path, Option("--out", metavar="DIR", help="The folder for the re
 Data = Annotated[
     str | None,
     Option(
-        "--data", metavar="SRC", help="sample (the default), mnist, audiomnist, tfds:NAME, a folder, or an array file."
+        "--data", metavar="SRC", help="sample (the default), dead-leaves, vowels, tones, mnist, tfds:NAME, or a path."
     ),
 ]
 Steps = Annotated[
