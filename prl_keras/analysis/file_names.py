@@ -39,7 +39,7 @@ class FileNames:
         for name in names:
             self._by_stem[stem_of(name)].append((name, _parts(name) or ("",)))
         self._folders_above: dict[str, tuple[str, str]] = {}
-        self._found: dict[tuple[str, str], str | None] = {}
+        self._found: dict[tuple[str, str], list[str]] = {}
 
     def find(self, cell: str, condition: str = "") -> str | None:
         """Return the stimulus that a `cell` names, or None. The row's `condition` settles which version is meant.
@@ -52,10 +52,19 @@ class FileNames:
             >>> names.find("C:/stimuli/Round/a.PNG"), names.find("b"), names.find("practice/b.png")
             ('round/a.png', 'sharp/b.png', None)
         """
+        found = self.find_all(cell, condition)
+        if len(found) > 1:
+            raise UserError(
+                f"the cell shows {listed(found)}, so it is unclear which was rated. Add a column that says."
+            )
+        return found[0] if found else None
+
+    def find_all(self, cell: str, condition: str = "") -> list[str]:
+        """Do what `find` does for a `cell` that may show several stimuli, as the HTML that jsPsych stores can."""
         if (cell, condition) not in self._found:
-            tag = _TAG.search(cell)  # jsPsych stores the HTML that it showed
-            spellings = [unquote(html.unescape(tag[1]))] if tag else [cell, unquote(cell)]
-            self._found[cell, condition] = next(filter(None, (self._find(each, condition) for each in spellings)), None)
+            texts = [html.unescape(source) for source in _TAG.findall(cell)] or [cell]
+            each = (self._find(text, condition) or self._find(unquote(text), condition) for text in texts)
+            self._found[cell, condition] = list(filter(None, each))
         return self._found[cell, condition]
 
     def _find(self, text: str, condition: str) -> str | None:
@@ -68,12 +77,14 @@ class FileNames:
                 each for each in fitting if label_key(self._conditions.get(each[0], "")) == label_key(condition)
             ]
             fitting = in_condition or fitting
+        if len(fitting) > 1:  # the chords CM7 and Cm7 differ in case alone
+            fitting = [each for each in fitting if text.strip() in (each[0], each[0].rpartition(".")[0])] or fitting
         exact = [each for each in fitting if each[1] == given[-len(each[1]) :]]
         fitting = [each for each in exact if len(each[1]) == max(len(other[1]) for other in exact)] or fitting
         if len(fitting) > 1:
             raise UserError(
-                f"{text!r} could be any of {listed([name for name, _ in fitting], 3)}. Give its folder too, or add a "
-                "column named condition."
+                f"{text!r} could be any of {listed([name for name, _ in fitting], 3)}. Give its folder too, or for "
+                "ratings add a column named condition."
             )
         if not fitting:
             return None

@@ -51,6 +51,7 @@ def item_agreement(
     *,
     reversed: bool = False,
     keys: Sequence[Any] | None = None,
+    where: Mapping[str, Any] | None = None,
     given: pd.DataFrame | None = None,
     items: Mapping[str, Any] | pd.Series | None = None,
     conditions: Mapping[str, str] | pd.Series | None = None,
@@ -64,6 +65,7 @@ def item_agreement(
         columns: From those names to the table's own.
         reversed: Whether a higher rating, or a choice, means less liked.
         keys: The responses that stand for left and for right, such as ["f", "j"].
+        where: From a column to the value that a row must have there to count.
         given: Numbers by file, such as baselines, which are partialled out.
         items: Each file's item, whose versions are resampled together. By default its bare name.
         conditions: Each file's condition. By default its folder.
@@ -86,7 +88,7 @@ def item_agreement(
     names = list(table.index)
     if conditions is None:
         conditions = {name: Path(name.replace("\\", "/")).parent.name for name in names}
-    trials = read_trials(behaviour, FileNames(names, dict(conditions)), columns, keys)
+    trials = read_trials(behaviour, FileNames(names, dict(conditions)), columns, keys, where)
     people = summarise_trials(trials, names, dict(conditions), reversed)
     by_file = {name: stem_of(name) for name in names} if items is None else dict(items)
     found = correlate(people, table, by_file, None if given is None else _by_file(given, "given"))
@@ -146,7 +148,7 @@ def correlate(
         shares = units["value"].to_numpy()[:, None]
         hits = 0.5 + np.sign(of_scores) * (shares - 0.5)
         predicted = float(np.average(hits.mean(1), weights=units["trials"]))
-    return Agreement(round(float(r), 12), float(low), float(high), people.ceiling, len(units), predicted)
+    return Agreement(round(float(r), 12), float(low), float(high), people.ceiling, people.count, predicted)
 
 
 class _Ranks:

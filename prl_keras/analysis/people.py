@@ -1,7 +1,7 @@
 """From people's trials to one number for each stimulus or pair, and how reliable those numbers are."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,11 @@ class People:
     units: pd.DataFrame
     ceiling: float | None
     remarks: list[str]
+
+    @property
+    def count(self) -> int:
+        """The number of stimuli, or of pairs. `units` may have a pair in both orders."""
+        return len({frozenset(unit) for unit in zip(self.units["file"], self.units["other"], strict=True)})
 
     @property
     def chose(self) -> bool:
@@ -65,16 +70,34 @@ def summarise_trials(
             "diet and test_data, it is tested on all."
         )
     table = table[is_tested]
+    if chose and len(table):
+        table, on_the_order = _oriented(table, conditions)
+        remarks += on_the_order
     # A participant who saw a stimulus twice still counts once.
     each_participant = table.groupby([*_UNIT, "participant"], as_index=False)["value"].mean()
     values = (table if chose else each_participant).groupby(_UNIT)["value"].mean()
     units = pd.DataFrame({"value": values.round(12), "trials": table.groupby(_UNIT).size()}).reset_index()
-    if len(units) < _FEWEST_UNITS or units["value"].nunique() < 2:
+    people = People(units, None, remarks)
+    if people.count < _FEWEST_UNITS or units["value"].nunique() < 2:
         raise UserError(
             f"Agreement takes responses to {_FEWEST_UNITS} or more of the test stimuli or their pairs, and not all the "
-            f"same. There are responses to {len(units)}."
+            f"same. There are responses to {people.count}."
         )
-    return People(units, noise_ceiling(each_participant), remarks)
+    return replace(people, ceiling=noise_ceiling(each_participant))
+
+
+def _oriented(choices: pd.DataFrame, conditions: Mapping[str, str]) -> tuple[pd.DataFrame, list[str]]:
+    """Which file of a pair comes first changes the correlation, so their names mustn't decide it."""
+    turned = choices.assign(file=choices["other"], other=choices["file"], value=1 - choices["value"])
+    both_ways = pd.concat([choices, turned], ignore_index=True)
+    first, second = (both_ways[side].map(conditions) for side in _UNIT)
+    if first.nunique() != 2 or (first == second).any():
+        return both_ways, []
+    remark = (
+        f"Every pair sets {first.min()} against {first.max()}, so ρ tells in which pairs the choice leans further "
+        "to one of them. Whether the learner favours the same one shows in the share of choices that it predicts."
+    )
+    return both_ways[first < second], [remark]
 
 
 def _reading_remarks(trials: Trials) -> list[str]:
@@ -97,10 +120,14 @@ def _reading_remarks(trials: Trials) -> list[str]:
 def _standardised(table: pd.DataFrame, conditions: Mapping[str, str]) -> tuple[pd.DataFrame, str]:
     """People use a scale differently, and may see different items."""
     seen = table["file"].map(conditions)
-    if seen.nunique() > 1 and seen.groupby(table["participant"]).nunique().max() == 1:
+    if seen.nunique() < 2 and table.groupby("file")["condition"].nunique().max() == 1:
+        seen = table["condition"]
+    # A practice trial, or a pilot who saw everything, doesn't make a design one within participants.
+    main_share = seen.groupby(table["participant"]).value_counts(normalize=True).groupby(level=0).max()
+    if seen.nunique() > 1 and (main_share >= 0.9).mean() > 0.5:
         return (
             table,
-            "The conditions share no participants, so ratings were not standardised: it would erase their difference.",
+            "Participants saw one condition each, so ratings were not standardised: that would erase the difference.",
         )
     own = table.groupby("participant")["value"]
     if own.size().max() < 3:

@@ -16,7 +16,7 @@ from prl_keras.storage.study_tables import StudyTables
 _CONTROLS = {
     "uniform": "dealt the same weights to random samples",
     "full": "trained on every sample",
-    "yoked": "trained on random samples, as many of each level as PRL chose",
+    "yoked": "trained on random samples, as many of each of the diet's levels as PRL chose",
     "untrained": "was tested with its initial weights",
     "random": "chose its arms at random",
     "fixed": "always chose one arm",
@@ -69,7 +69,9 @@ def _data(run: ListedRun) -> list[str]:
         *([reading["sentence"]] if reading else []),
     ]
     if "test_reading" in config["data"]:
-        sentences.append("The test stimuli were no part of the diet, and were read to its size.")
+        sentences.append("The test stimuli came from a source of their own, and were read to the diet's size.")
+    if tested.task == "conditions":
+        sentences.append("Each item had a version in every condition, and all its versions count as one stimulus.")
     if tested.has_levels:
         sentences.append(f"The task, {tested.task}, had the levels {joined(tested.levels)}, with {expected}.")
     named = ("manipulation", "options", "spectrogram", "schedule", "exposure_share", "onset_time")

@@ -29,9 +29,10 @@ def agreement_finding(found: ItemAgreement) -> list[str]:
     own = table.iloc[0]
     learner = called(own["predictor"])
     lead = f"There is no clear sign that {learner} likes the stimuli that people like"
-    if own["low"] > 0:
+    beats_chance = own.get("predicted", 0.5) - 0.5  # ρ can be above zero for a learner that favours the other condition
+    if own["low"] > 0 and beats_chance >= 0:
         lead = f"{capitalised(learner)} likes the stimuli that people like"
-    elif own["high"] < 0:
+    elif own["high"] < 0 and beats_chance <= 0:
         lead = f"{capitalised(learner)} likes the stimuli that people dislike"
     headline = (
         f"{lead}: by its error, Spearman's ρ over {own['units']:,} {'pairs' if people.chose else 'stimuli'} is "

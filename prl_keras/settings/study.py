@@ -16,6 +16,7 @@ class Behaviour(Settings):
     columns: dict[str, str] = {}
     reversed: bool = False
     keys: list[str | int] | None = None
+    where: dict[str, Any] = {}
 
     @classmethod
     def of(cls, given: Any) -> Self:

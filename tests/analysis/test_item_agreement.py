@@ -40,6 +40,11 @@ VARIANTS = {
     "windows": (lambda table: table.assign(file="C:\\stim\\" + table["file"].str.replace("/", "\\")), {}),
     "html": (lambda table: table.assign(file='<img src="img/' + table["file"] + '">'), {}),
     "keys": (lambda table: table.assign(rating="['" + table["rating"].astype(str) + "']"), {}),
+    "survey": (lambda table: table.assign(rating='{"Q0":' + table["rating"].astype(str) + "}"), {}),
+    "two tasks": (
+        lambda table: pd.concat([table.assign(trial_type="slider"), table.assign(trial_type="button", rating=0)]),
+        {"where": {"trial_type": "slider"}},
+    ),
     "by condition": (lambda table: table.assign(condition=table["file"].str[:5], file=table["file"].str[6:]), {}),
     "reversed": (lambda table: table.assign(rating=8 - table["rating"]), {"reversed": True}),
     "mapped": (
@@ -59,7 +64,7 @@ def test_ratings_as_programs_write_them_give_the_twins_correlation(variant, tmp_
 def test_a_folder_of_participants_with_fillers_counts_and_names_what_it_leaves_out(tmp_path):
     extra = pd.DataFrame({"file": ["", "practice/item0.png", FILES[0]], "rating": ["space", 3, "None"]})
     for participant, own in RATINGS.groupby("participant"):
-        saved(pd.concat([extra, own.drop(columns="participant")]), tmp_path, f"{participant}.csv")
+        saved(pd.concat([extra, own.assign(participant="001")]), tmp_path, f"{participant}.csv")
     found = item_agreement(SCORES, tmp_path)
     assert found.r == pytest.approx(twin(RATINGS)) and found.unmatched == {"practice/item0.png": 5}
     assert "5 filler rows and 5 rows without a response" in " ".join(found.remarks)
@@ -69,6 +74,11 @@ def test_a_folder_of_participants_with_fillers_counts_and_names_what_it_leaves_o
     ("change", "message"),
     [
         (lambda table: table.assign(file=table["file"].str[6:]), "line 2: 'item0.png' could be any of round/item0.png"),
+        (lambda table: table.assign(trial_type=table.index % 2), "several kinds of trial"),
+        (
+            lambda table: table.assign(file=f'<img src="{FILES[0]}"><img src="' + table["file"] + '">'),
+            "which was rated",
+        ),
         (lambda table: table.assign(rating="good"), "line 2: expected a number"),
         (lambda table: table.rename(columns={"file": "stimulus"}), "other names"),
         (lambda table: table.assign(file="other.png"), "No row.*other.png"),
@@ -85,7 +95,8 @@ def test_conditions_that_share_no_participants_keep_their_difference(tmp_path):
     between = RATINGS.assign(
         participant=RATINGS["participant"] + is_round.astype(str), rating=RATINGS["rating"] + 9 * is_round
     )
-    found = item_agreement(pd.Series([1] * 4 + [0] * 4, FILES), saved(between, tmp_path))
+    with_a_pilot = pd.concat([between, between.head(8).assign(participant="pilot")])
+    found = item_agreement(pd.Series([1] * 4 + [0] * 4, FILES), saved(with_a_pilot, tmp_path))
     assert found.r > 0.85 and "not standardised" in found.remarks[-1]
 
 
@@ -114,6 +125,17 @@ def test_choices_are_correlated_by_pair_and_predicted_by_trial(keys, tmp_path):
     table = pd.DataFrame(rows, columns=["participant", "left", "right", "chosen"])
     found = item_agreement(SCORES, saved(table, tmp_path), keys=keys)
     assert (found.r, found.predicted, found.units) == pytest.approx((1, (4 + 4 + 5 + 3) / 20, 4))
+
+
+def test_agreement_on_choices_does_not_depend_on_the_files_names(tmp_path):
+    rng = np.random.default_rng(0)
+    pairs = np.array([rng.choice(8, 2, replace=False) for _ in range(200)])
+    chosen = np.where(rng.random(200) < 0.5 + np.diff(SCORES.to_numpy()[pairs])[:, 0] / 2, "right", "left")
+    found = []
+    for names in (np.array(list("abcdefgh")), np.array(list("hcfbagde"))):
+        table = pd.DataFrame({"left": names[pairs[:, 0]], "right": names[pairs[:, 1]], "chosen": chosen})
+        found.append(item_agreement(SCORES.set_axis(names), saved(table, tmp_path)))
+    assert found[0].r == pytest.approx(found[1].r) and found[0].r > 0.5 and found[0].units == 28
 
 
 @given(st.integers(0, 10**6))

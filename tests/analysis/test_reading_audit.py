@@ -49,7 +49,7 @@ def test_classes_that_differ_in_padding_or_duration_are_named(tmp_path):
         for n in range(2):
             Image.fromarray(RNG.integers(256, size=(height, 8), dtype=np.uint8)).save(tmp_path / name / f"{n}.png")
     assert "Level wide is 75.0% padding, and level square 0.0%" in str(
-        prl.analysis.audit(prl.Task(prl.sources.images(tmp_path, 8)))
+        prl.analysis.audit(prl.Task(prl.sources.images(tmp_path, 8, matched=False)))
     )
     waves = RNG.uniform(-1, 1, (4, 2000))
     waves[2:, 500:] = 0

@@ -127,7 +127,7 @@ def test_figure_3_judges_each_experiment_against_both_controls(tmp_path):
 def test_figure_6_finds_the_epochs_in_which_the_colours_arrive(tmp_path):
     runs = made_up("prl-6", noise=lambda run: 1).query("experiment == 'onset'")
     table = runs.merge(pd.DataFrame({"epoch": [1, 2, 3], "colours": [1, 2, 3], "loss": [1, 2, 3]}), how="cross")
-    table["loss"] *= table["noise"] * np.where(table["method"] == "prl", 1, 2)
+    table["loss"] = table["loss"] ** table["noise"] * np.where(table["method"] == "prl", 1, 2)
     table["test_error"] = table["test_error_expected"] = table["loss"]
     assert list(judged("prl-6", table, tmp_path)["verdict"]) == [HOLDS, FAILS, HOLDS, FAILS]
 
