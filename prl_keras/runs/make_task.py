@@ -89,6 +89,7 @@ def _whole_task(settings: LearnerSettings) -> Task:
 
     if settings.test_data is None:
         settings.refuse_unused(("test_source",), "it says how to read test_data")
+    _check_apart(settings.data, settings.test_data)
     for name in {"data", "spectrogram"} & set(settings.options):
         raise UserError(f"{name} is a setting of its own. Write {name} in place of options.{name}.")
     if settings.experiment == "mixed":
@@ -98,6 +99,18 @@ def _whole_task(settings: LearnerSettings) -> Task:
     if settings.experiment in PRESETS:
         return _preset_task(settings, PRESETS[settings.experiment])
     return _own_task(settings)
+
+
+def _check_apart(diet: Any, test: Any) -> None:
+    """Patches of a test picture have other pixels than it has, so the audit wouldn't see the leak."""
+    if is_folder_of_files(diet) and is_folder_of_files(test):
+        outer, inner = sorted(
+            (Path(data).expanduser().resolve() for data in (diet, test)), key=lambda path: len(path.parts)
+        )
+        if inner.is_relative_to(outer):
+            raise UserError(
+                f"{inner} lies within {outer}, so the diet and test_data would share files. Keep them apart."
+            )
 
 
 def _preset_task(settings: LearnerSettings, preset: Preset) -> Task:

@@ -1,5 +1,6 @@
 """What a study keeps of people's responses and of the stimuli, so that its report needs neither table nor data."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,9 +14,15 @@ from prl_keras.analysis.people import People
 from prl_keras.core import files
 
 
+def rated_name(data: Mapping[str, Any]) -> str:
+    """Return what stands for the test stimuli, as a model gets them, of a run with these `data` facts."""
+    facts = json.dumps([data.get(name) for name in ("fingerprint", "names", "spectrogram")], sort_keys=True)
+    return hashlib.sha256(facts.encode()).hexdigest()[:16]
+
+
 def rated_file(root: Path, data: Mapping[str, Any]) -> Path:
     """Return the file, in the study's folder `root`, for the test stimuli of a run with these `data` facts."""
-    return root / "people" / f"{data['fingerprint']}-{data.get('names')}.npz"
+    return root / "people" / f"{rated_name(data)}.npz"
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,7 +24,7 @@ from prl_keras.runs.make_task import make_task, task_key
 from prl_keras.settings.runs import LearnerSettings
 from prl_keras.settings.study import Behaviour
 from prl_keras.storage.listed_runs import ListedRun
-from prl_keras.storage.rated_stimuli import ItemAgreement, RatedStimuli, rated_file
+from prl_keras.storage.rated_stimuli import ItemAgreement, RatedStimuli, rated_file, rated_name
 from prl_keras.storage.results import StimulusErrors
 from prl_keras.tasks.task import Task
 
@@ -54,8 +54,8 @@ def read_responses(behaviour: Behaviour, settings: Sequence[LearnerSettings]) ->
             by_level = {level: sign * value for level, value in read_behaviour(path, task.test_task.levels).items()}
         else:
             data = task.data_facts()
-            if data["fingerprint"] not in by_item:
-                by_item[data["fingerprint"]] = (data, _rated(task.test_task, behaviour))
+            if rated_name(data) not in by_item:
+                by_item[rated_name(data)] = (data, _rated(task.test_task, behaviour))
     return Responses(by_level, list(by_item.values()))
 
 
@@ -74,7 +74,9 @@ def _rated(task: Task, behaviour: Behaviour) -> RatedStimuli:
     conditions = dict(zip(names, levels, strict=True))
     if len(task.levels) == 1:  # folders still tell whether conditions share participants
         conditions = {name: name.rpartition("/")[0] for name in names}
-    trials = read_trials(behaviour.table, FileNames(names, conditions), behaviour.columns, behaviour.keys)
+    trials = read_trials(
+        behaviour.table, FileNames(names, conditions), behaviour.columns, behaviour.keys, behaviour.where
+    )
     people = summarise_trials(trials, tested, conditions, behaviour.reversed)
 
     rows = np.arange(len(test))

@@ -15,6 +15,7 @@ LAYOUTS = {
     "folders": ("{level}/{item}.png", {"matched": True}),
     "pattern": ("{item}_{level}.png", {"pattern": "{item}_{level}"}),
     "level first": ("set/{level}_{item}.png", {"pattern": "{level}_{item}.png"}),
+    "both": ("{level}/{item}_{level}.png", {"pattern": "{item}_{level}"}),
     "table": ("{number}.png", {"matched": True, "table": "items.csv"}),
 }
 MIRRORS = prl.manipulations.Symmetry(["left-right", "none"])
@@ -72,6 +73,11 @@ def test_classes_with_the_same_file_names_are_ambiguous_and_both_ways_on_work(tm
         request("categories", {"data": tmp_path}).load_task()
     assert request("conditions", {"data": tmp_path}).load_task().name == "conditions"
     assert request("categories", {"data": tmp_path, "source.matched": False}).load_task().name == "categories"
+    (tmp_path / "plain" / "shape_0.png").unlink()
+    with pytest.raises(prl.UserError, match="ambiguous"):
+        request("categories", {"data": tmp_path}).load_task()
+    with pytest.raises(prl.UserError, match="would share files"):
+        request(None, {"data": tmp_path, "source.patches": 50, "test_data": tmp_path / "plain"}).load_task()
 
 
 def test_all_test_stimuli_are_read_like_the_diet_and_count_towards_a_runs_identity(tmp_path):

@@ -82,3 +82,13 @@ def test_files_are_scored_at_a_level_of_a_manipulation_that_changes_their_shape(
     )
     assert list(scores["file"]) == list(stimuli["stimulus"])
     np.testing.assert_allclose(scores["error"], stimuli["error_1"], rtol=1e-5)
+
+
+def test_each_front_end_of_a_grid_has_baselines_of_its_own(tmp_path):
+    (tmp_path / "chords.csv").write_text(
+        "name,file,pitches,rating\nCM7,CM7,60 64 67 71,3\nCm7,Cm7,60 63 67 70,2\na,a,60 61,1\nb,b,60 67,4"
+    )
+    sounds = {"data": "tones", "source": {"count": 6}, "test_data": tmp_path / "chords.csv"}
+    study = prl.Study(**sounds, behaviour=tmp_path / "chords.csv", grid={"spectrogram.range_db": [20, 60]})
+    narrow, wide = (rated.baselines["spectral sum"] for _, rated in study.responses().by_item)
+    assert (narrow < wide).all() and list(narrow.index) == ["CM7", "Cm7", "a", "b"]

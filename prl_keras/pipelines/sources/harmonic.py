@@ -57,6 +57,10 @@ def chords(
         where = f"{path}, line {line}"
         if not row["name"] or row["name"] in notes:
             raise UserError(f"{where}: each chord needs a name of its own. Received: {row['name']!r}.")
+        if re.search(r"\d,\d", row[columns[0]]):
+            raise UserError(
+                f"{where}: the comma in {row[columns[0]]!r} may part notes or mark decimals. Use spaces and points."
+            )
         numbers = np.array([parse_number(text, where) for text in re.split(r"[,;]?\s+|;", row[columns[0]])])
         hertz = numbers if columns == ["hertz"] else 440 * 2 ** ((numbers.clip(-999, 999) - 69) / 12)
         if not ((hertz >= 16) & (hertz < rate / 2)).all():

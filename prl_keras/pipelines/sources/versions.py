@@ -74,7 +74,9 @@ def _folders_hold_the_same_names(listing: Listing) -> bool:
     by_class = defaultdict(set)
     for label, name in zip(listing.labels or (), _names_within_folders(listing), strict=False):
         by_class[label].add(name.casefold())
-    return len(by_class) > 1 and len(set(map(frozenset, by_class.values()))) == 1
+    if len(by_class) < 2:
+        return False
+    return len(set.intersection(*by_class.values())) >= 0.9 * max(map(len, by_class.values()))  # a few may be missing
 
 
 def _from_pattern(listing: Listing, pattern: str) -> tuple[list[str], list[str]]:
@@ -92,7 +94,13 @@ def _from_pattern(listing: Listing, pattern: str) -> tuple[list[str], list[str]]
     if strangers:
         raise UserError(f"These files in {listing.root} don't fit the pattern {pattern!r}: {listed(strangers)}.")
     found = [match for match in matches if match]
-    return [(match["folder"] or "") + match["item"] for match in found], [match["level"] for match in found]
+    return [_item(match) for match in found], [match["level"] for match in found]
+
+
+def _item(match: re.Match[str]) -> str:
+    """A folder is a part of an item's name, unless it repeats the condition."""
+    *folders, name = f"{match['folder'] or ''}{match['item']}".split("/")
+    return "/".join([*(folder for folder in folders if folder.casefold() != match["level"].casefold()), name])
 
 
 def _check_versions(listing: Listing) -> None:
