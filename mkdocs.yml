@@ -11,6 +11,7 @@ nav:
       - data.md
       - parts.md
       - own-hypothesis.md
+      - lab.md
       - studies.md
       - answers.md
       - tuning.md

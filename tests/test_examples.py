@@ -9,8 +9,10 @@ import tomllib
 from dataclasses import replace
 from unittest import mock
 
+import pandas as pd
 import pytest
-from helpers import ROOT, request
+from helpers import ROOT, images, request
+from PIL import Image
 
 import prl_keras as prl
 from prl_keras.core import files
@@ -60,16 +62,57 @@ def check_settings_file(path, out):
         assert all(cell.run.identity.data["fingerprint"] for cell in cells.plan_cells(prl.Study(path).cells, out).cells)
 
 
+@pytest.fixture
+def lab_files(tmp_path):
+    """What the examples of a lab's experiment name."""
+    shapes = [f"{level}/{item}.png" for level in ("curved", "angular") for item in range(3)]
+    for name, picture in zip(
+        ["photos/a.png", "photos/b.png", *(f"shapes/{name}" for name in shapes)], images(8, 28), strict=True
+    ):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray((255 * picture[..., 0]).astype("u1")).save(tmp_path / name)
+    ratings = {"file": shapes, "rating": range(6), "file_name": shapes, "val_mean_us": range(6)}
+    pd.DataFrame(ratings).to_csv(tmp_path / "ratings.csv")
+    return {"data": "photos", "source.patches": 20, "test_data": "shapes", "behaviour.table": "ratings.csv"}
+
+
 @pytest.mark.parametrize("text", list(blocks("toml")))
-def test_toml_examples(text, miniature, tmp_path):
+def test_toml_examples(text, miniature, lab_files, tmp_path):
     (tmp_path / "example.toml").write_text(text)
     check_settings_file(tmp_path / "example.toml", tmp_path)
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("pipelines/*.toml")), ids=lambda path: path.name)
 @pytest.mark.slow
-def test_study_files(path, one_run_of_each_study):
-    assert prl.Study(path, epochs=1, seeds=[0]).run("out", progress=False)["status"][0] == "finished"
+def test_study_files(path, one_run_of_each_study, lab_files):
+    values = read_toml(path)
+    small = {
+        "epochs": 1,
+        **({} if "first_seed" in values else {"seeds": [0]}),
+        **(lab_files if "test_data" in values else {}),
+    }
+    assert prl.Study(path, **small).run("out", progress=False)["status"][0] == "finished"
+
+
+@pytest.mark.slow
+def test_the_consonance_script_finds_the_published_agreement_of_the_authors_own_model(
+    real_data, one_run_of_each_study, monkeypatch
+):
+    if not (real_data / "consonance").is_dir():
+        pytest.skip("PRL_TEST_DATA has no consonance/")
+    folders = [str(real_data / "consonance"), "vowels", "out"]
+    small = [
+        "steps=1",
+        "seeds=[0]",
+        "n_train=20",
+        "methods=['prl']",
+        "conditions={tones={data='tones'}}",
+        "source.count=24",
+    ]
+    monkeypatch.setattr(sys, "argv", ["consonance.py", *folders, *small])
+    runpy.run_path(str(ROOT / "pipelines/consonance.py"), run_name="__main__")
+    found = pd.read_csv("out/consonance.csv").set_index("predictor")
+    assert found["set"].nunique() == 7 and found.loc["authors' model", "r"] == pytest.approx(0.65, abs=0.05)
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("tuning/*.toml")), ids=lambda path: path.name)
@@ -83,7 +126,6 @@ def test_search_files(path, miniature):
     ("script", "settings", "printed"),
     [
         ("pipelines/oblique.py", ["n_train=20", "n_test=10"], "priority_bias"),
-        ("pipelines/consonance.py", ["n_train=20", "n_test=10"], "priority_bias"),
         ("tuning/stock_tuner.py", ["trials=1"], "k_share"),
     ],
 )
