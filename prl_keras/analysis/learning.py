@@ -122,5 +122,7 @@ class ConstantModel:
     def gain_of(self, observer: Observer, split: Split) -> float:
         """Return the `best_gain` of the `observer`'s model over this one, on the stimuli of a `split`."""
         levels = np.flatnonzero(self.task.exposure).tolist()  # a level that it never saw can be easy by accident
-        theirs = [observer.show(self.task, split, *self._draws(split, level))["error"].mean() for level in levels]
+        rows, shown_at, variants = np.concatenate([self._draws(split, level) for level in levels], 1)
+        errors = observer.show(self.task, split, rows, shown_at, variants)["error"]
+        theirs = [errors[shown_at == level].mean() for level in levels]
         return best_gain(np.array(theirs, float), self.errors(split)[levels])
