@@ -249,7 +249,7 @@ def _grid(tables: StudyTables) -> list[str]:
         span = f"{min(needed)} to {max(needed)}" if min(needed) < max(needed) else str(needed[0])
         details.append(f"If these seeds are typical, the undecided would take about {span} seeds.")
     details += [remedy_words(answer.remedy) for answer in where[NOT_LEARNED][:1]]
-    trends = [_trend(axis, conclusion.trends.get(axis)) for axis in conclusion.axes]
+    trends = [_trend(axis, conclusion.trends.get(axis)) for axis in conclusion.axes if not where[PENDING]]
     paragraphs = (" ".join(sentences) for sentences in (details, trends, _settling_of_a_grid(conclusion)))
     return [_grid_headline(tables), *filter(None, paragraphs)]
 
