@@ -21,6 +21,7 @@ nav:
       - method.md
       - reproduction-prl.md
       - reproduction-novelty.md
+      - people.md
       - performance.md
   - architecture.md
   - api.md
