@@ -13,7 +13,7 @@ from prl_keras.report.study_words import called, capitalised
 from prl_keras.report.style import GREY, PALETTE, caption, method_name, method_style, panels
 from prl_keras.storage.rated_stimuli import ItemAgreement
 
-_EXTREMES = 6
+_EXTREMES, _WEAK = 6, 0.3
 
 
 def _number(row: pd.Series, prefix: str = "") -> str:
@@ -28,12 +28,13 @@ def agreement_finding(found: ItemAgreement) -> list[str]:
     table, people = found.table, found.rated.people
     own = table.iloc[0]
     learner = called(own["predictor"])
+    likes = "likes" if abs(own["r"]) >= _WEAK else "leans weakly towards"
     lead = f"There is no clear sign that {learner} likes the stimuli that people like"
     beats_chance = own.get("predicted", 0.5) - 0.5  # ρ can be above zero for a learner that favours the other condition
     if own["low"] > 0 and beats_chance >= 0:
-        lead = f"{capitalised(learner)} likes the stimuli that people like"
+        lead = f"{capitalised(learner)} {likes} the stimuli that people like"
     elif own["high"] < 0 and beats_chance <= 0:
-        lead = f"{capitalised(learner)} likes the stimuli that people dislike"
+        lead = f"{capitalised(learner)} {likes} the stimuli that people dislike"
     headline = (
         f"{lead}: by its error, Spearman's ρ over {own['units']:,} {'pairs' if people.chose else 'stimuli'} is "
         f"{own['r']:+.2f} (95% interval {own['low']:+.2f} to {own['high']:+.2f})."
