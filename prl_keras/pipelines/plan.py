@@ -71,10 +71,7 @@ class Plan:
     @property
     def has_batch_without_winner(self) -> bool:
         """Whether the run that this plan is yoked to rejected a whole batch."""
-        if self.yoke is None:
-            return False
-        was_taken, has_winner = (np.asarray(self.yoke)[..., column].any(axis=-1) for column in (0, 1))
-        return bool((was_taken & ~has_winner).any())
+        return self.yoke is not None and not np.asarray(self.yoke)[..., 1].any(axis=-1).all()
 
     def draws(self, epoch: int, total_epochs: float) -> dict[str, np.ndarray]:
         """Return each position's stimulus (`row`), `level`, `seed` and `step` in one epoch."""

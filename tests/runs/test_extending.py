@@ -48,7 +48,9 @@ def test_a_new_learner_resumes_exactly_and_is_studied_in_other_processes(tmp_pat
     comparisons = files.read_table(tmp_path / "study" / "comparisons.csv").set_index("measure")
     gap = table.loc["choosy", "brightness_of_hoard"] - table.loc["careless", "brightness_of_hoard"]
     assert gap != 0 and comparisons.loc["brightness_of_hoard", "difference"] == pytest.approx(gap)
-    assert "the method choosy prefers level both" in page_text(tmp_path / "study" / "report.html")
+    assert "1 of 1 runs of choosy and 1 of 1 runs of careless did not get 10% below" in page_text(
+        tmp_path / "study" / "report.html"
+    )
 
     def stop(done):
         raise KeyboardInterrupt

@@ -182,7 +182,10 @@ class PassiveLearner(Learner):
 
     def follow(self, leader: StoredRun) -> None:
         """Train on as many samples of each level, in each batch, as `leader` did."""
-        self._yoke = leader.arrays("winners")["tally"]
+        tally = leader.arrays("winners")["tally"]
+        # Steps beyond the end of training are never taken, and mustn't look like batches without a winner.
+        tally[~tally.any((2, 3))] = tally[0, 0]
+        self._yoke = tally
 
     @property
     def depends_on_length(self) -> bool:
