@@ -103,6 +103,7 @@ print(study.run(sys.argv[1]).iloc[0].to_dict())
     assert "'status': 'finished'" in python(script, tmp_path)
 
 
+@pytest.mark.slow
 def test_a_study_that_has_not_learned_keeps_its_numbers_gives_no_preference_and_adds_no_seeds(miniature, tmp_path):
     table = prl.Study("categories", expected="1", steps=1, methods=["prl", "uniform"]).run("out", progress=False)
     page = page_text(tmp_path / "out" / "report.html")
@@ -125,6 +126,7 @@ def test_robustness_changes_one_setting_at_a_time():
     ]
 
 
+@pytest.mark.slow
 def test_a_study_returns_its_own_results_when_another_starts_in_its_folder(miniature, meanwhile, tmp_path):
     def run(seed):
         return list(prl.Study("disparity", **TINY, seeds=[seed], methods=["untrained"]).run("out", progress=False).seed)
