@@ -12,8 +12,9 @@ from prl_keras.pipelines.sources.image_files import check_white, survey_pictures
 from prl_keras.pipelines.sources.listing import Listing
 from prl_keras.pipelines.sources.picture_decoding import decode_picture
 from prl_keras.pipelines.sources.picture_reading import MID_GREY, Background, PictureReading, choose_picture_reading
-from prl_keras.pipelines.sources.sound_decoding import decode_sound, sound_channels, sound_length
-from prl_keras.pipelines.sources.sound_reading import RATE, SoundReading, choose_sound_reading
+from prl_keras.pipelines.sources.sound_decoding import decode_sound
+from prl_keras.pipelines.sources.sound_files import reading_for
+from prl_keras.pipelines.sources.sound_reading import RATE, SoundReading
 from prl_keras.pipelines.sources.source import Source
 
 __all__ = ["excerpts", "patches"]
@@ -110,13 +111,7 @@ def excerpts(
         UserError: If a recording can't be read or is shorter than an excerpt, or a setting is wrong.
     """
     listing = list_files(path, "recording")
-    reading = choose_sound_reading(
-        lambda: listing.survey("lengths", 2, sound_length, decode_sound),
-        lambda: listing.survey("channels", 1, sound_channels, decode_sound),
-        rate,
-        seconds,
-        mono,
-    )
+    reading = reading_for(listing, rate, seconds, mono)
 
     def cut(file: Path, pieces: int, rng: np.random.Generator) -> list[tuple[np.ndarray, np.ndarray]]:
         wave, own_rate = decode_sound(file)

@@ -14,7 +14,7 @@ from prl_keras.pipelines.sources.joining import all_stimuli
 from prl_keras.pipelines.sources.listing import Listing
 from prl_keras.pipelines.sources.lookup import is_folder_of_files, load
 from prl_keras.pipelines.sources.picture_reading import Background, PictureReading, choose_picture_reading
-from prl_keras.pipelines.sources.sound_decoding import decode_sound, sound_length
+from prl_keras.pipelines.sources.sound_files import survey_lengths
 from prl_keras.pipelines.sources.sound_reading import SoundReading
 from prl_keras.pipelines.sources.source import Source
 from prl_keras.pipelines.sources.versions import list_stimuli
@@ -117,7 +117,7 @@ def _changes_to_pictures(listing: Listing, reading: PictureReading, notes: np.nd
 
 
 def _changes_to_sounds(listing: Listing, reading: SoundReading) -> tuple[str, ...]:
-    samples, rates = listing.survey("lengths", 2, sound_length, decode_sound).T
+    samples, rates = survey_lengths(listing).T
     seconds, changes = samples / rates, []
     if (rates != reading.rate).any():
         changes.append(f"resampled from up to {rates.max():,} Hz to {reading.rate:,} Hz")

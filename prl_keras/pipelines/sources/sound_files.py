@@ -8,7 +8,7 @@ import numpy as np
 
 from prl_keras.pipelines.sources.listing import Listing
 from prl_keras.pipelines.sources.sound_decoding import decode_sound, sound_channels, sound_length
-from prl_keras.pipelines.sources.sound_reading import RATE, choose_sound_reading, sound_version
+from prl_keras.pipelines.sources.sound_reading import RATE, SoundReading, choose_sound_reading, sound_version
 from prl_keras.pipelines.sources.source import Source
 from prl_keras.pipelines.sources.versions import list_stimuli
 
@@ -63,16 +63,26 @@ def sounds(
         path, "recording", table=table, column=column, group_by=group_by, pattern=pattern, matched=matched
     )
     name = _recognise(listing) if table is None and not listing.matched else None
-    reading = choose_sound_reading(
-        lambda: listing.survey("lengths", 2, sound_length, decode_sound),
+    reading = reading_for(listing, rate, seconds, mono)
+    whole = listing.decode(reading, np.float32)
+    source = listing.source(whole, reading, sound_version(reading, seconds), test_share, split_seed)
+    return replace(source, name=name or source.name)
+
+
+def survey_lengths(listing: Listing) -> np.ndarray:
+    """Return a row for each recording of a `listing`: its number of samples, and its sample rate."""
+    return listing.survey("lengths", 2, sound_length, decode_sound)
+
+
+def reading_for(listing: Listing, rate: int, seconds: float | None, mono: bool | None) -> SoundReading:
+    """Return how to read a `listing`'s recordings. `rate`, `seconds` and `mono` are as for `sounds`."""
+    return choose_sound_reading(
+        lambda: survey_lengths(listing),
         lambda: listing.survey("channels", 1, sound_channels, decode_sound),
         rate,
         seconds,
         mono,
     )
-    whole = listing.decode(reading, np.float32)
-    source = listing.source(whole, reading, sound_version(reading, seconds), test_share, split_seed)
-    return replace(source, name=name or source.name)
 
 
 def _recognise(listing: Listing) -> str | None:
