@@ -136,10 +136,12 @@ def _one_setting(answer: Answer, setting: SettingTables, conclusion: Conclusion)
     return [headline, *filter(None, paragraphs)]
 
 
+def _runs_not_learned(answer: Answer) -> list[str]:
+    return [f"{failed} of {total} runs of {method}" for method, (failed, total) in answer.not_learned.items() if failed]
+
+
 def _not_learned(answer: Answer, runs: Sequence[ListedRun]) -> list[str]:
-    counts = [
-        f"{failed} of {total} runs of {method}" for method, (failed, total) in answer.not_learned.items() if failed
-    ]
+    counts = _runs_not_learned(answer)
     yardstick = next(run.result.learning.yardstick for run in runs if run.result.learning)
     return [
         "There is no finding, since the learners have not learned.",
@@ -200,9 +202,7 @@ def _settling(answer: Answer) -> str:
 
 
 def _some_not_learned(answer: Answer) -> str:
-    counts = [
-        f"{failed} of {total} runs of {method}" for method, (failed, total) in answer.not_learned.items() if failed
-    ]
+    counts = _runs_not_learned(answer)
     return f"These have not learned, and are counted all the same: {joined(counts)}." if counts else ""
 
 
