@@ -7,20 +7,22 @@ import sys
 import typer
 
 from prl_keras.cli.commands import app
+from prl_keras.cli.interrupts import INTERRUPTED, ending_on_ctrl_c
 from prl_keras.core.errors import UserError
 
 
 def main() -> None:
     """Run the command line. A user's mistake is one line on standard error."""
     try:
-        app(prog_name="prl")
+        with ending_on_ctrl_c():
+            app(prog_name="prl")
     except (UserError, OSError) as error:
         if os.environ.get("PRL_TRACEBACK"):
             raise
         typer.echo(f"Error: {' '.join(str(error).split())}", err=True)
         sys.exit(1)
     except SystemExit as end:
-        if end.code == 130:
+        if end.code == INTERRUPTED:
             typer.echo("Stopped. Repeat the command to resume.", err=True)
         raise
     finally:
