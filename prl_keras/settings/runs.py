@@ -8,9 +8,10 @@ from pydantic import Field, model_validator
 from prl_keras.settings.base import Count, Part, Seed, Settings, Share, Size, Whole
 from prl_keras.settings.length import LENGTH_SETTINGS, canonical_length, total_steps
 
-Experiment = Literal["disparity", "symmetry", "itd", "onset", "categories", "conditions", "mixed"]
+ActiveExperiment = Literal["vergence", "orienting"]
+Experiment = Literal["disparity", "symmetry", "itd", "onset", "categories", "conditions", "mixed", ActiveExperiment]
 WorldName = Literal["synthetic", "shapes"]
-EXPERIMENTS, WORLDS = get_args(Experiment), get_args(WorldName)
+EXPERIMENTS, ACTIVE_EXPERIMENTS, WORLDS = get_args(Experiment), get_args(ActiveExperiment), get_args(WorldName)
 
 
 class LearnerSettings(Settings):

@@ -1,3 +1,3 @@
-"""The four experiments of López et al. (2024), as tasks."""
+"""The four experiments of López et al. (2024) as tasks, and two in which an agent can move."""
 
 from prl_keras.tasks.experiments import *

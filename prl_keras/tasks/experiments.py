@@ -8,9 +8,10 @@ from prl_keras.core.errors import check_choice
 from prl_keras.pipelines import manipulations, sources
 from prl_keras.pipelines.schedule import Stage
 from prl_keras.pipelines.spectrogram import Spectrogram
+from prl_keras.tasks.active import ActiveTask
 from prl_keras.tasks.task import Task
 
-__all__ = ["disparity", "itd", "onset", "symmetry"]
+__all__ = ["disparity", "itd", "onset", "orienting", "symmetry", "vergence"]
 
 Data = str | Path | sources.Source
 
@@ -102,6 +103,42 @@ def onset(data: Data = "sample") -> Task:
     return Task(source, manipulations.Colour(), "red", schedule=schedule, architecture=architecture, name="onset")
 
 
+def vergence(data: Data = "sample") -> ActiveTask:
+    """Turning two eyes onto a picture. The offset is the disparity in pixels, and the levels are those of `disparity`.
+
+    Args:
+        data: Images.
+
+    Returns:
+        The task.
+
+    Raises:
+        UserError: If the data can't be read, or is no images.
+    """
+    source, every_size = sources.load(data, sound=False), manipulations.Disparity(range(9))
+    return ActiveTask(source, every_size, tested=manipulations.Disparity(), unit_name="pixels", name="vergence")
+
+
+def orienting(data: Data = "sample", spectrogram: Spectrogram | None = None) -> ActiveTask:
+    """Turning the head towards a sound. One offset is a delay of 20 ms, and the levels are those of `itd`.
+
+    Args:
+        data: Recordings. Files are read as one second of mono.
+        spectrogram: The front end; by default the paper's.
+
+    Returns:
+        The task.
+
+    Raises:
+        UserError: If the data can't be read, or is no recordings of one channel.
+    """
+    source = sources.load(data, sound=True, defaults=_ONE_SECOND_OF_MONO)
+    rate = source.rate or 1
+    every_size, tested = manipulations.ITD(range(0, 161, 20), rate), manipulations.ITD(rate=rate)
+    options: dict[str, Any] = {"unit_name": "ms", "spectrogram": spectrogram, "name": "orienting"}
+    return ActiveTask(source, every_size, unit=20, tested=tested, **options)
+
+
 class Preset(NamedTuple):
     """An experiment as settings name it.
 
@@ -121,4 +158,6 @@ PRESETS = {
     "symmetry": Preset(symmetry),
     "itd": Preset(itd, sound=True, reading=_ONE_SECOND_OF_MONO),
     "onset": Preset(onset, reading=_GREY),
+    "vergence": Preset(vergence),
+    "orienting": Preset(orienting, sound=True, reading=_ONE_SECOND_OF_MONO),
 }
