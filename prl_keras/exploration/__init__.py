@@ -1,7 +1,9 @@
-"""The active learner of Li's paper: a bandit, and the worlds from which it chooses its inputs."""
+"""The learners that act: Li's bandit with the worlds that it chooses from, and the agent with its environments."""
 
 from prl_keras.exploration.bandit import *
+from prl_keras.exploration.environments import *
 from prl_keras.exploration.explorer import *
+from prl_keras.exploration.eyes import *
 from prl_keras.exploration.generators import *
 from prl_keras.exploration.scenes import *
 from prl_keras.exploration.shapes3d import *
