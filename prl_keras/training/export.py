@@ -15,9 +15,12 @@ from prl_keras.models.reader import Reader
 from prl_keras.priorities import Priority
 
 _PARTS = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
+Endpoint = Callable[[Any], dict[str, Any]]
 
 
-def export_saved_model(reader: Reader, priority: Priority, folder: Path, input_signature: Any = None) -> None:
+def export_saved_model(
+    reader: Reader, priority: Priority, folder: Path, input_signature: Any = None, **further: Endpoint
+) -> None:
     """Write each endpoint that the model can give. Every one returns a dict.
 
     Args:
@@ -25,6 +28,7 @@ def export_saved_model(reader: Reader, priority: Priority, folder: Path, input_s
         priority: Becomes the endpoint `priority`, unless it needs targets.
         folder: Where to write. A SavedModel that is there is replaced.
         input_signature: A list of one entry, the inputs' specs. By default they are the model's.
+        **further: Other endpoints that take those inputs.
 
     Raises:
         UserError: If the folder holds something else, or the model's inputs are unknown.
@@ -38,7 +42,7 @@ def export_saved_model(reader: Reader, priority: Priority, folder: Path, input_s
     if isinstance(stimuli, tf.TensorSpec | keras.InputSpec | keras.KerasTensor):
         stimuli = tf.TensorSpec(stimuli.shape, stimuli.dtype, "stimuli")
 
-    signatures = _endpoints(reader, priority, stimuli)
+    signatures = _endpoints(reader, priority, stimuli, further)
     module = tf.Module()
     module.weights = [variable.value for variable in (*reader.model.variables, *priority.variables)]
     # A SavedModel must hold whatever its functions use, such as a metric that a layer updates.
@@ -73,10 +77,10 @@ def input_spec(reader: Reader) -> Any:
     return keras.tree.map_shape_structure(lambda shape: tf.TensorSpec((None, *shape[1:])), shapes)
 
 
-def _endpoints(reader: Reader, priority: Priority, stimuli: Any) -> dict[str, Any]:
+def _endpoints(reader: Reader, priority: Priority, stimuli: Any, further: dict[str, Endpoint]) -> dict[str, Any]:
     model = reader.model
 
-    def trace(function: Callable[[Any], dict[str, Any]], spec: Any = stimuli) -> Any:
+    def trace(function: Endpoint, spec: Any = stimuli) -> Any:
         traced = tf.function(function, input_signature=[spec], autograph=False)
         traced.get_concrete_function()
         return traced
@@ -91,6 +95,7 @@ def _endpoints(reader: Reader, priority: Priority, stimuli: Any) -> dict[str, An
         "encode": lambda x: {"code": reader(x).code},
         "reconstruct": reconstruct,
         "priority": lambda x: {"priority": priority(reader(x))},
+        **further,
     }
     for name, function in wanted.items():
         try:

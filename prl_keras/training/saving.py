@@ -52,6 +52,7 @@ def load_model(path: str | Path, **kwargs: Any) -> keras.Model:
     """
     import_module("prl_keras.pipelines.manipulations")
     import_module("prl_keras.training.prioritized")
+    import_module("prl_keras.training.agent")
     if Path(path).suffix != ".keras":
         raise UserError(f"load_model reads .keras files; tf.saved_model.load reads a SavedModel. Received: {path}.")
     if Path(path).is_file():
