@@ -19,6 +19,9 @@ class Stream(enum.IntEnum):
     REWARD_SEEDS = 8
     SURVEY = 9
     HELD_OUT = 10
+    EPISODES = 11
+    MOVES = 12
+    POLICY = 13
 
     def generator(self, seed: int, turn: int = 0, part: int = 0) -> np.random.Generator:
         """Return this stream's generator for a run's `seed`, in one `turn` of a loop and one `part` of that.
