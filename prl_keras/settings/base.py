@@ -22,6 +22,7 @@ Whole = Annotated[int, BeforeValidator(_number), Field(ge=0)]
 Count = Annotated[int, BeforeValidator(_number), Field(ge=1, le=10**9)]
 Seed = Annotated[int, BeforeValidator(_number), Field(ge=0, lt=2**31)]
 Share = Annotated[float, BeforeValidator(_number), Field(ge=0, le=1)]
+Number = Annotated[float, BeforeValidator(_number), Field(allow_inf_nan=False)]
 Size = Annotated[float, BeforeValidator(_number), Field(ge=0, allow_inf_nan=False)]
 #: A name, a table with a name and arguments, or (from Python) the object itself.
 Part = Annotated[Any, BeforeValidator(lambda value: {"name": value} if isinstance(value, str) else value)]
@@ -55,7 +56,7 @@ class Settings(BaseModel):
         if problem["type"] == "extra_forbidden":
             return str(unknown("setting", name, cls.model_fields))
         message = problem["msg"].removeprefix("Value error, ")
-        if not name:
+        if not name or isinstance(problem.get("ctx", {}).get("error"), UserError):  # an inner table's own words
             return message
         if problem["type"] == "missing":
             return f"The setting {name} is missing."

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
 from prl_keras.core.origin import is_shipped
 from prl_keras.core.own_code import OwnCode
@@ -31,6 +32,8 @@ def describe(value: Any, code: OwnCode | None = None) -> Any:
     code = OwnCode() if code is None else code
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
+    if isinstance(value, BaseModel) and is_shipped(type(value)):  # an inner table of settings
+        value = dict(value)
     if isinstance(value, Mapping):
         return {str(key): describe(item, code) for key, item in value.items()}
     if isinstance(value, list | tuple | range):

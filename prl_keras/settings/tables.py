@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
 from prl_keras.core.errors import UserError
 from prl_keras.settings.length import LENGTH_SETTINGS
 
@@ -29,6 +31,8 @@ def nested(changes: Mapping[str, Any], base: Mapping[str, Any] | None = None) ->
             inner = result.get(head) or {}
             if isinstance(inner, str | Path):
                 inner = {"table" if head == "behaviour" else "name": inner}
+            if isinstance(inner, BaseModel):
+                inner = dict(inner)
             if not isinstance(inner, Mapping):
                 raise UserError(f"Cannot set {key}, since {head} is not a table.")
             value = nested({rest: value}, inner)
