@@ -73,7 +73,10 @@ class Identity:
         ours, theirs = (self.schema.length(settings, self.data) for settings in (self.settings, config["settings"]))
         if ours is None or theirs is None or theirs >= ours:
             return False
-        lengthened = {**config["settings"], **{name: self.settings[name] for name in LENGTH_SETTINGS}}
+        lengthened = {
+            **config["settings"],
+            **{name: self.settings[name] for name in LENGTH_SETTINGS if name in self.settings},
+        }
         return not self.differences({**config, "settings": lengthened})
 
     def config(self) -> dict[str, Any]:
@@ -89,7 +92,7 @@ class Identity:
         their_length = self.schema.length(stored, self.data)
         if their_length is not None and names & set(LENGTH_SETTINGS):
             names -= set(LENGTH_SETTINGS)
-            found.append(f"epochs = {stored['epochs']}" if stored["epochs"] else f"steps = {their_length}")
+            found.append(f"epochs = {stored['epochs']}" if stored.get("epochs") else f"steps = {their_length}")
         found += [
             _other_setting(name, stored.get(name), self.settings.get(name), config["format_version"])
             for name in sorted(names)

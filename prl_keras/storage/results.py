@@ -114,6 +114,18 @@ class Choices(_Part):
         return by_level("pulled", self.share_by_arm)
 
 
+class Steering(_Part):
+    """Where an agent steers, in its task's `unit`, on `n_steered` test stimuli. The manual's page on it has more."""
+
+    final_error: float
+    final_error_as_reared: float | None
+    error_by_move: list[float]
+    preferred_offset: float
+    unit: str
+    n_steered: int
+    trained_on: int
+
+
 class CodeScores(_Part):
     """How well the units of the code follow the world's `factors`."""
 
@@ -131,6 +143,7 @@ _PARTS: dict[str, type[_Part]] = {
     "learning": Learning,
     "weighting": Weighting,
     "choices": Choices,
+    "steering": Steering,
     "code": CodeScores,
 }
 
@@ -147,6 +160,7 @@ class Result:
         learning: If it was held against a yardstick, which runs of format 1 weren't.
         weighting: If it weighted batches.
         choices: If it chose among arms.
+        steering: If it moved its sensors.
         code: If the factors behind its stimuli are known.
         other: Any further numbers, by name. Studies compare them too.
 
@@ -163,6 +177,7 @@ class Result:
     code: CodeScores | None = None
     other: Mapping[str, float | None] = field(default_factory=dict)
     learning: Learning | None = None
+    steering: Steering | None = None
 
     def __post_init__(self) -> None:
         taken = {"method", "data", "steps"}.union(*(part.model_fields for part in _PARTS.values()))
@@ -170,14 +185,24 @@ class Result:
             raise UserError(f"A result has an entry {name!r} of its own. Give your number another name.")
 
     @property
+    def is_trained(self) -> bool:
+        """Whether its network has trained. That of an untrained control hasn't, even if its policy has."""
+        return (self.steering.trained_on if self.steering else self.steps) > 0
+
+    @property
     def failed_to_learn(self) -> bool:
         """Whether it trained and didn't beat its yardstick. The untrained control is exempt."""
-        return self.steps > 0 and self.learning is not None and not self.learning.learned
+        return self.is_trained and self.learning is not None and not self.learning.learned
 
     @property
     def level_preferences(self) -> Preferences | None:
         """Its `preferences`, if they are among levels."""
         return self.preferences if self.preferences and self.preferences.has_levels else None
+
+    @property
+    def headline_preferences(self) -> Preferences | None:
+        """Its `level_preferences`, if a study's answer is about them. That of an agent is about its final error."""
+        return None if self.steering else self.level_preferences
 
     def _parts(self) -> list[_Part]:
         return [getattr(self, name) for name in _PARTS if getattr(self, name) is not None]

@@ -23,7 +23,7 @@ from prl_keras.storage.stored_run import HISTORY, MODEL, RESULT, SAVED_MODEL, St
 _CHECKPOINT = "checkpoint.npz"
 #: What only training can give, beside a learner's own arrays.
 _RESULTS = (
-    *(RESULT, MODEL, HISTORY, "weights", "errors.npz", "examples.npz", "winners.npz", "code.npz"),
+    *(RESULT, MODEL, HISTORY, "weights", "errors.npz", "examples.npz", "winners.npz", "code.npz", "steering.npz"),
     *("best.json", "trials.csv", "histories.csv", "finalists.csv"),  # a search's
 )
 #: What is made from the results in seconds.

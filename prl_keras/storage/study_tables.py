@@ -28,7 +28,8 @@ class SettingTables:
         measures: The `value` of each `measure` and `level`, for each `method` and `seed`.
         means: For each `method`, `measure` and `level`, the `mean` over `seeds` with its interval, `low` to `high`.
         comparisons: The treatment minus each `control`, for each `measure` and `level`, as `analysis.compare` has it.
-        time_course: For each `series` and `step`, the `mean` bias, `low` to `high`. One series is the `DIFFERENCE`.
+        time_course: For each `series` and `step`, the `mean` bias or final error, `low` to `high`. One series is the
+            `DIFFERENCE`.
     """
 
     labels: Mapping[str, Any]
@@ -49,7 +50,7 @@ class SettingTables:
     @property
     def has_learned(self) -> bool:
         """Whether any method that trains has learned, or none trains."""
-        trained = {run.labels["method"] for run in self.runs if run.result.steps}
+        trained = {run.labels["method"] for run in self.runs if run.result.is_trained}
         return not trained or bool(trained - set(self.not_learned))
 
     def without_not_learned(self) -> "SettingTables":
