@@ -16,12 +16,15 @@ from .pipelines import sources as sources
 from .pipelines.schedule import Stage as Stage
 from .pipelines.spectrogram import LogSpectrogram as LogSpectrogram
 from .pipelines.spectrogram import Spectrogram as Spectrogram
+from .runs.commands import act as act
 from .runs.commands import explore as explore
 from .runs.commands import run as run
 from .runs.scoring import score as score
 from .studies.study import Study as Study
 from .studies.summary import figures as figures
+from .tasks.active import ActiveTask as ActiveTask
 from .tasks.task import Task as Task
+from .training.agent import Agent as Agent
 from .training.prioritized import Prioritized as Prioritized
 from .training.saving import load_model as load_model
 

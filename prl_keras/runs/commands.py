@@ -1,10 +1,10 @@
-"""`prl.run` and `prl.explore`: one run, from its settings to its folder."""
+"""`prl.run`, `prl.explore` and `prl.act`: one run, from its settings to its folder."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from prl_keras.runs.learners import BanditLearner, choose_learner
+from prl_keras.runs.learners import AgentLearner, BanditLearner, choose_learner
 from prl_keras.runs.planning import Request
 from prl_keras.runs.progress import Progress, no_progress
 from prl_keras.runs.runner import execute
@@ -54,6 +54,23 @@ def explore(subject: Any = None, *, out: str | Path, **settings: Any) -> dict[st
         UserError: As for `run`.
     """
     return run_here({**given_settings(subject, settings), "learner": BanditLearner.name}, Path(out))
+
+
+def act(subject: Any = None, *, out: str | Path, **settings: Any) -> dict[str, Any]:
+    """Let an agent learn to see and to move, and write the run folder. It resumes as `run` does.
+
+    Args:
+        subject: "vergence", "orienting", an `ActiveTask`, a TOML file, or a dict of settings.
+        out: The run folder.
+        **settings: Any settings of an agent's run.
+
+    Returns:
+        What is in `result.json`.
+
+    Raises:
+        UserError: As for `run`.
+    """
+    return run_here({**given_settings(subject, settings), "learner": AgentLearner.name}, Path(out))
 
 
 def run_here(given: Mapping[str, Any], out: Path, progress: Progress = no_progress) -> dict[str, Any]:

@@ -25,10 +25,10 @@ class Method:
 
     Attributes:
         name: What settings and tables call it.
-        policy: Makes what acts, from the run's settings: a passive learner's selector, or a bandit's agent.
+        policy: Makes what acts, from the run's settings: such as a passive learner's selector.
         ignores: The settings that have no effect on it. Runs of a study that differ only in these are one run.
         follows: The method whose finished run it needs, with the same settings otherwise.
-        trains: False for a control that is tested as it starts.
+        trains: False for a control whose network is tested as it starts.
         is_default: Whether a study runs it when it names no methods.
         revisions: How often its results have changed, for the given settings. It adds to the algorithm version.
         is_registered: Set by `register_method`. The code of such a method is a part of its runs' identity.
@@ -92,6 +92,12 @@ class Learner(abc.ABC):
     def algorithm_version(cls, settings: Any) -> int:
         """Return a number that rises whenever these settings come to give other results on the same data."""
         return 1
+
+    @classmethod
+    def leader(cls, settings: Any, method: Method) -> tuple[type["Learner"], dict[str, Any]]:
+        """Return the kind and the settings of the run that a `method` follows. By default only the method differs."""
+        assert method.follows is not None
+        return cls, {**dict(settings), settings.method_setting: method.follows.name}
 
     @classmethod  # noqa: B027  (it may be left as it is)
     def check(cls, settings: Any, method: Method, task: Any) -> None:

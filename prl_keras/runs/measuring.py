@@ -25,7 +25,14 @@ _EXAMPLES = 6
 
 
 def measure_on_task(
-    model: Any, task: Task, method: str, steps: int, seed: int, untrained: Callable[[], Preference] | None = None
+    model: Any,
+    task: Task,
+    method: str,
+    steps: int,
+    seed: int,
+    untrained: Callable[[], Preference] | None = None,
+    *,
+    check: bool = True,
 ) -> Outcome:
     """Test a model on a task's test stimuli: its preferences, whether it learned, its probes, and the audit.
 
@@ -37,6 +44,7 @@ def measure_on_task(
         seed: Fixes the probes.
         untrained: Gives the `preference` of the model as it started. One that doesn't reconstruct is held against
             that, and without it against nothing.
+        check: False leaves it to the caller to tell whether the model has learned.
 
     Returns:
         What a learner's `conclude` returns. `Outcome.extended` adds to it.
@@ -48,7 +56,7 @@ def measure_on_task(
         scores = observe_probes(observer, task, seed)
         probes = {"probe_accuracy": scores.paper, "probe_accuracy_converged": scores.converged}
     learning = None
-    if observer.measure == "error" or untrained is not None:
+    if check and (observer.measure == "error" or untrained is not None):
         learning = as_learning(check_learning(observer, task, steps, untrained))
     result = Result(method, task.data_name, steps, _preferences(tested, task, probes), learning=learning)
     outcome = Outcome(

@@ -95,8 +95,7 @@ class Request:
         version = self.learner.algorithm_version(self.settings) + self.method.revisions(self.settings)
         leader = None
         if self.method.follows is not None:
-            settings = self.settings.changed({self.settings.method_setting: self.method.follows.name})
-            leader = Request.parse(self.learner, dict(settings)).plan(data, code)
+            leader = Request.parse(*self.learner.leader(self.settings, self.method)).plan(data, code)
         identity = Identity.of(self.settings, data, version, code, **own_code)
         described = [identity.settings.get(name) for name in ("task", "learner_code")]
         return Run(self, identity, leader, repr([self.learner.name, self.task_key(code), described, data]))

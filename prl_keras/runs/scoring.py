@@ -118,7 +118,7 @@ def _observer(run: StoredRun, known: dict[str, Observer]) -> Observer:
     network = parts["model"]
     if not str(network.get("registered_name")).startswith("prl>") or model.reader.loss is not None:
         return Observer(model)
-    key = json.dumps([network["class_name"], {**network["config"], "seed": 0}, parts["priority"], parts["code"]])
+    key = json.dumps([network["class_name"], {**network["config"], "seed": 0}, parts["priority"], parts.get("code")])
     if key not in known:
         known[key] = Observer(model)
     known[key].reader.model.set_weights(model.model.get_weights())

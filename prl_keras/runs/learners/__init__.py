@@ -7,10 +7,15 @@ from typing import Any
 from prl_keras.core.errors import UserError, check_choice
 from prl_keras.core.origin import is_shipped
 from prl_keras.runs.learner import Learner, Method
+from prl_keras.runs.learners.agent import AgentLearner
 from prl_keras.runs.learners.bandit import BanditLearner
 from prl_keras.runs.learners.passive import PassiveLearner
+from prl_keras.settings.runs import ACTIVE_EXPERIMENTS
+from prl_keras.tasks.active import ActiveTask
 
-LEARNERS: dict[str, type[Learner]] = {learner.name: learner for learner in (PassiveLearner, BanditLearner)}
+LEARNERS: dict[str, type[Learner]] = {
+    learner.name: learner for learner in (PassiveLearner, BanditLearner, AgentLearner)
+}
 
 
 def register_learner(learner: type[Learner]) -> type[Learner]:
@@ -47,13 +52,18 @@ def register_method(learner: type[Learner], method: Method) -> None:
 def choose_learner(given: Mapping[str, Any]) -> tuple[type[Learner], dict[str, Any]]:
     """Return the kind of learner that some settings ask for, and the settings without `learner`.
 
-    Without that setting it is the passive learner, or the bandit if they name a world or arms.
+    Without that setting it is the bandit if they name a world or arms, the agent if it can move in their task, and
+    else the passive learner.
 
     Raises:
         UserError: If there is no learner of that name.
     """
     settings = dict(given)
-    default = BanditLearner if BanditLearner.OWN_TASKS & set(settings) else PassiveLearner
+    default: type[Learner] = PassiveLearner
+    if BanditLearner.OWN_TASKS & set(settings):
+        default = BanditLearner
+    elif settings.get("experiment") in ACTIVE_EXPERIMENTS or isinstance(settings.get("task"), ActiveTask):
+        default = AgentLearner
     name = settings.pop("learner", default.name)
     check_choice("learner", name, LEARNERS)
     return LEARNERS[name], settings

@@ -6,6 +6,7 @@ import keras
 import numpy as np
 
 from prl_keras import selectors
+from prl_keras.analysis.learning import Check, check_learning
 from prl_keras.analysis.measurement import Observer
 from prl_keras.analysis.preferences import Preference, observe_preference
 from prl_keras.core import files, warm
@@ -270,6 +271,10 @@ class PassiveLearner(Learner):
         """Return such a test on stimuli of the kind that it trains on, for a model that doesn't reconstruct."""
         self.test_untrained()
         return self._yardstick
+
+    def check_learning(self) -> Check:
+        """Hold the network as it is now against its yardstick."""
+        return check_learning(self.observer, self.task, self.steps_done, self.untrained_yardstick)
 
     def _shares(self, tally: np.ndarray) -> tuple[dict[str, float], dict[str, float]]:
         won, shown = (dict(zip(self.task.levels, values.tolist(), strict=True)) for values in shares(tally))
