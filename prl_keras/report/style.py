@@ -27,6 +27,10 @@ _METHODS = {
     "bandit": ("bandit", PALETTE[4], "P"),
     "novelty": ("novelty agent", PALETTE[4], "P"),
     "random": ("random agent", PALETTE[6], "X"),
+    "active": ("active agent", PALETTE[4], "P"),
+    "frozen-active": ("frozen agent", PALETTE[5], "P"),
+    "frozen-prl": ("frozen PRL", PALETTE[0], "o"),
+    "frozen-uniform": ("frozen uniform", PALETTE[1], "s"),
     "fixed": ("fixed arm", PALETTE[2], "^"),
 }
 _RC: dict[Any, Any] = {
