@@ -21,6 +21,13 @@ _CONTROLS = {
     "random": "chose its arms at random",
     "fixed": "always chose one arm",
 }
+_CONTROLS_OF_AN_AGENT = {
+    "random": "moved at random, while its policy learnt on the side",
+    "untrained": "kept its network's initial weights, and learnt only the policy",
+    "frozen-active": "learnt only the policy, on a frozen network that the active agent had raised",
+    "frozen-prl": "learnt only the policy, on a frozen network that PRL had raised",
+    "frozen-uniform": "learnt only the policy, on a frozen network that the uniform learner had raised",
+}
 _LIBRARIES = {"prl_keras": "prl_keras", "python": "Python", "tensorflow": "TensorFlow", "keras": "Keras"}
 
 
@@ -104,12 +111,16 @@ def _part(config: Any) -> Any:
 
 def _network(run: ListedRun) -> list[str]:
     parts = run.stored.model_config().get("config", {})
-    if not {"model", "priority", "selector"} <= set(parts):
+    if not {"model", "priority"} <= set(parts):
         return []
-    network, priority, selector = (in_words(_part(parts[name])) for name in ("model", "priority", "selector"))
+    network, priority, selector = (in_words(_part(parts.get(name))) for name in ("model", "priority", "selector"))
     acting = f"Samples were ranked by the priority {priority}, and weighted by the selector {selector}."
     if run.result.choices:
         acting = f"The agent's reward was the priority {priority}."
+    if run.result.steering:
+        acting = (
+            f"The agent's reward was the change in the priority {priority}, and its policy saw the {parts['sees']}."
+        )
     return [f"The network was a {network}.", acting]
 
 
@@ -118,6 +129,8 @@ def _training(run: ListedRun) -> list[str]:
     words = f"Each run trained for {result.steps:,} steps"
     if result.choices:
         return [f"{words} on {result.choices.trained_on:,} samples in all, and made {result.choices.pulls:,} pulls."]
+    if result.steering:
+        return [words + _closed_loop(settings)]
     if result.weighting is None or result.preferences is None:
         return [f"{words}."]
     words += (
@@ -129,21 +142,33 @@ def _training(run: ListedRun) -> list[str]:
     return [f"{words}, in the winners-only step." if result.weighting.winners_only else f"{words}."]
 
 
+def _closed_loop(settings: Mapping[str, Any]) -> str:
+    rearing = {name: value for name, value in (settings["rearing"] or {}).items() if value is not False}
+    return (
+        f". In each, it moved in {settings['environments']} episodes, took a step of Q-learning (discount "
+        f"{settings['discount']:g}, learning rate {settings['policy_learning_rate']:g}), and trained its network on "
+        f"{settings['batch_size']} of its last {settings['memory']:,} views (learning rate "
+        f"{settings['learning_rate']:g}, weight decay {settings['weight_decay']:g}). The share of random moves fell "
+        f"from 1 to {settings['exploration']:g} in {settings['exploration_steps']:,} steps."
+        + (f" It was reared with {in_words(rearing)}." if rearing else "")
+    )
+
+
 def _controls(runs: Sequence[ListedRun], tables: StudyTables) -> list[str]:
     seeds: dict[str, list[int]] = {}
     for run in runs:
         seeds.setdefault(run.labels["method"], []).append(run.seed)
-    sentences = []
+    sentences, controls = [], _CONTROLS_OF_AN_AGENT if runs[0].result.steering else _CONTROLS
     for method, used in seeds.items():
         if method == tables.conclusion.treatment:
             sentences.append(f"We ran {called(method)} on {seed_names(used)}.")
         else:
-            sentences.append(f"The {method} control ({seed_names(used)}) {_CONTROLS.get(method, 'was our own')}.")
+            sentences.append(f"The {method} control ({seed_names(used)}) {controls.get(method, 'was our own')}.")
     return [*sentences, "Runs with the same seed shared their initial weights."] if len(seeds) > 1 else sentences
 
 
 def _rule(run: ListedRun, tables: StudyTables) -> list[str]:
-    conclusion, tested, learning = tables.conclusion, run.result.level_preferences, run.result.learning
+    conclusion, tested, learning = tables.conclusion, run.result.headline_preferences, run.result.learning
     judged = [answer for answer in conclusion.answers if answer.decision]
     sentences = []
     if learning:
@@ -161,6 +186,9 @@ def _rule(run: ListedRun, tables: StudyTables) -> list[str]:
         if not tested.paired:
             measure = f"the probability that, of one stimulus per class, that of {where} had the least {tested.measure}"
             measure = measure if tested.by_ranks else f"the share of {where} among the best fifth of the test stimuli"
+    no_difference = f", and none if it lay within ±{conclusion.margin:g}"
+    if run.result.steering:
+        measure, no_difference = "the mean distance from zero after an episode of greedy moves, from every start", ""
     looks = "We used a fixed number of seeds, and"
     if conclusion.is_sequential:
         looks = "We looked after 6, 12 and 24 seeds, added seeds only while the answer was open, and at each look"
@@ -171,8 +199,8 @@ def _rule(run: ListedRun, tables: StudyTables) -> list[str]:
         f"seed, in {measure}.",
         f"{looks} took Student's {percent(judged[0].decision.confidence)} interval"
         f"{', which is corrected for the number of comparisons (Bonferroni)' if is_corrected else ''}.",
-        f"It showed a difference if it excluded zero, and none if it lay within ±{conclusion.margin:g}; equal "
-        "differences were judged by an exact sign test.",
+        f"It showed a difference if it excluded zero{no_difference}; equal differences were "
+        "judged by an exact sign test.",
         *(
             ["Trends were tested likewise, on each seed's slope against the ranks of a setting's values."]
             * bool(conclusion.trends)

@@ -71,6 +71,8 @@ def _difference_label(tables: StudyTables, measure: str) -> str:
 def _overview(tables: StudyTables, scale: str) -> dict[str, Chart]:
     conclusion, axes = tables.conclusion, tables.conclusion.axes
     margin = None if conclusion.control is None else conclusion.margin
+    if margin and tables.settings[0].runs[0].result.steering:
+        margin = 0  # it means nothing in the error's own units
     table, label, legend = _means_of_a_grid(tables) if conclusion.control is None else _differences_of_a_grid(tables)
     if table.empty or table["mean"].isna().all():
         return {}
@@ -86,7 +88,9 @@ def _overview(tables: StudyTables, scale: str) -> dict[str, Chart]:
         else:
             draw = partial(grid_plots.forest, label=label, margin=margin)
             size = (6.4, 0.9 + 0.3 * min(settings, _MOST_IN_A_FOREST))
-        shading = "" if margin is None else " Open circles are undecided, and the shade is the margin."
+        shading = (
+            "" if margin is None else f" Open circles are undecided{', and the shade is the margin' * bool(margin)}."
+        )
         legend = f"Dots are seeds, and lines are intervals of their mean. {legend}{shading}"
     return {"overview": Chart(label, table, draw, f"{scale} {legend}", size)}  # type: ignore[arg-type]
 
@@ -152,33 +156,39 @@ def _draw_differences(table: pd.DataFrame, ax: Axes, *, label: str) -> None:
         ax.legend(lines, [str(name)[:40] for name, _ in courses], **_LEGEND)
 
 
-def _draw_biases(table: pd.DataFrame, ax: Axes, *, chance: float | None) -> None:
+def _draw_courses(table: pd.DataFrame, ax: Axes, *, label: str, top: float | None, chance: float | None) -> None:
     for method, rows in table.groupby("method", sort=False):
         _course_with_band(ax, rows, method_name(str(method)), method_style(str(method))["color"])
     plots.chance_line(ax, chance)
     plots.whole_numbers(ax, "step")
-    ax.set(ylabel="bias", ylim=(0, 1.02))
+    ax.set(ylabel=label, ylim=(0, top))
     ax.legend(**_LEGEND)
 
 
 def _course_caption(setting: SettingTables, scale: str) -> str:
     weighting = setting.runs[0].result.weighting
-    return (
-        f"{scale} Measured on {weighting and weighting.n_monitored} test stimuli. Bands are 95% intervals over seeds."
-    )
+    count = weighting.n_monitored if weighting else "up to 50"
+    return f"{scale} Measured on {count} test stimuli. Bands are 95% intervals over seeds."
+
+
+def _course_measure(setting: SettingTables) -> str:
+    return "final_error" if setting.runs[0].result.steering else "bias"
 
 
 def _courses(setting: SettingTables, tables: StudyTables, scale: str) -> dict[str, Chart]:
-    course, tested, charts = setting.time_course, setting.runs[0].result.preferences, {}
-    biases, differences = (course[(course["series"] == DIFFERENCE) == wanted] for wanted in (False, True))
+    course, tested, charts = setting.time_course, setting.runs[0].result.headline_preferences, {}
+    measure = _course_measure(setting)
+    by_method, differences = (course[(course["series"] == DIFFERENCE) == wanted] for wanted in (False, True))
     if len(differences):
-        draw = partial(_draw_differences, label=_difference_label(tables, "bias"))
+        draw = partial(_draw_differences, label=_difference_label(tables, measure))
         table = differences.drop(columns="series")
         charts["difference-over-time"] = Chart("the difference over time", table, draw, _course_caption(setting, scale))
-    if len(biases):
-        draw = partial(_draw_biases, chance=tested.chance if tested else None)
-        table = biases.rename(columns={"series": "method"})
-        charts["bias-over-time"] = Chart("bias over time", table, draw, _course_caption(setting, scale))
+    if len(by_method):
+        label = MAIN_MEASURES[measure]
+        top, chance = (1.02, tested.chance) if tested else (None, None)
+        draw = partial(_draw_courses, label=label, top=top, chance=chance)
+        table, words = by_method.rename(columns={"series": "method"}), _course_caption(setting, scale)
+        charts[f"{_file_name(measure)}-over-time"] = Chart(f"{label} over time", table, draw, words)
     return charts
 
 
@@ -191,7 +201,7 @@ def _courses_of_a_grid(tables: StudyTables, scale: str) -> dict[str, Chart]:
             parts.append(pd.DataFrame({**setting.labels, "setting": name, **rows}))
     if not 0 < len(parts) <= _MOST_COURSES:
         return {}
-    draw = partial(_draw_differences, label=_difference_label(tables, "bias"))
+    draw = partial(_draw_differences, label=_difference_label(tables, _course_measure(tables.telling[0])))
     words = _course_caption(tables.telling[0], scale)
     return {"difference-over-time": Chart("the difference over time", pd.concat(parts), draw, words, (6.8, 3.2))}
 
@@ -227,6 +237,8 @@ def _by_method(setting: SettingTables, scale: str) -> dict[str, Chart]:
     tested = result.preferences
     # measure: (label, lower limit, chance)
     drawn: dict[str, tuple[str, float | None, float | None]] = {}
+    if result.steering:
+        drawn["final_error"] = (f"final error ({result.steering.unit})", None, None)
     if tested:
         drawn["bias"] = (f"bias by {tested.measure}", 0, tested.chance)
         drawn["priority_bias"] = ("bias by priority", 0, tested.chance)
@@ -265,7 +277,7 @@ def _by_level(setting: SettingTables, scale: str) -> dict[str, Chart]:
         "won": "share of the winners in training",
         "pulled": "share of the pulls",
     }
-    trained = {run.labels["method"] for run in setting.runs if run.result.steps}
+    trained = {run.labels["method"] for run in setting.runs if run.result.is_trained}
     for measure, label in labels.items():
         rows = _rows(setting, measure)
         if measure == "error":  # an untrained network's would flatten every other curve

@@ -106,7 +106,7 @@ def _interval(decision: Decision) -> str:
 
 
 def _one_setting(answer: Answer, setting: SettingTables, conclusion: Conclusion) -> list[str]:
-    decision, tested = answer.decision, setting.runs[0].result.level_preferences
+    decision, tested = answer.decision, setting.runs[0].result.headline_preferences
     if decision is None:
         return _not_learned(answer, setting.runs)
     subject = _subject(answer, tested)
@@ -125,7 +125,9 @@ def _one_setting(answer: Answer, setting: SettingTables, conclusion: Conclusion)
         if answer.level
         else MAIN_MEASURES.get(answer.measure, answer.measure)
     )
-    headline = f"{lead}: its {name} is {answer.treatment_mean:.2f} against {answer.control_mean:.2f}."
+    steering = setting.runs[0].result.steering
+    unit = f" {steering.unit}" if steering else ""
+    headline = f"{lead}: its {name} is {answer.treatment_mean:.2f}{unit} against {answer.control_mean:.2f}."
 
     evidence = [_size(answer, decision, setting, conclusion), _count(decision), _seeds_needed(decision)]
     context = [_settling(answer), _some_not_learned(answer)]
@@ -153,7 +155,7 @@ def _not_learned(answer: Answer, runs: Sequence[ListedRun]) -> list[str]:
 def _size(answer: Answer, decision: Decision, setting: SettingTables, conclusion: Conclusion) -> str:
     words, tested = (
         f"The difference is {decision.mean:+.2f}{_interval(decision)}",
-        setting.runs[0].result.level_preferences,
+        setting.runs[0].result.headline_preferences,
     )
     if tested is None:
         return f"{words}."
@@ -291,7 +293,7 @@ def _names(answers: Sequence[Answer], conclusion: Conclusion) -> str:
 def _grid_headline(tables: StudyTables) -> str:
     conclusion, total = tables.conclusion, len(tables.conclusion.answers)
     counts = Counter(answer.answer for answer in conclusion.answers)
-    tests = [setting.runs[0].result.level_preferences for setting in tables.settings]
+    tests = [setting.runs[0].result.headline_preferences for setting in tables.settings]
     judged = next((answer for answer in conclusion.answers if answer.decision), conclusion.answers[0])
     subjects = {expected_name(tested) if tested and tested.expected else "some level" for tested in tests}
     subject = subjects.pop() if len(subjects) == 1 else "the expected level"

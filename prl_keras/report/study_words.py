@@ -8,6 +8,7 @@ from prl_keras.report.style import method_name
 
 #: The measures in a study's table of means, beside a learner's `other` numbers, and what the page calls them.
 MAIN_MEASURES = {
+    "final_error": "final error",
     "bias": "bias",
     "priority_bias": "bias by priority",
     "agreement": "agreement with people",

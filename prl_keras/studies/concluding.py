@@ -112,17 +112,21 @@ def _answer(runs: Sequence[ListedRun], labels: dict[str, Any], treatment: str, c
         return Answer(labels, PENDING)
     picked = min(candidates, key=_how_telling)
     changes = late_changes([run for run in finished if run.seed in picked.differences], treatment, control)
-    return replace(picked, not_learned=not_learned, **_settling(changes, rule.margin))
+    steering = finished[0].result.steering
+    margin = rule.margin * (steering.error_by_move[0] if steering else 1)  # for an agent, as a share of staying put
+    return replace(picked, not_learned=not_learned, **_settling(changes, margin))
 
 
 def _primary_measure(runs: Sequence[ListedRun]) -> tuple[str, dict[str, pd.DataFrame]]:
     """Its name, and for each level that it has, a row for each seed and a column for each method."""
     outcomes, tested = outcomes_of(long_table(runs), runs), runs[0].result.preferences
     measure = next(iter(outcomes["measure"]), "")
-    if tested is not None:
-        measure = "bias" if tested.expected else "share"
-    if tested is not None and not tested.has_levels:
+    if runs[0].result.steering:
+        measure = "final_error"
+    elif tested is not None and not tested.has_levels:
         measure = "agreement"
+    elif tested is not None:
+        measure = "bias" if tested.expected else "share"
     rows = outcomes[outcomes["measure"] == measure].groupby("level", sort=False)
     return measure, {str(level): part.pivot(index="seed", columns="method", values="value") for level, part in rows}
 

@@ -8,8 +8,10 @@ import pandas as pd
 from prl_keras.storage.listed_runs import ListedRun
 
 _SHARE, _SIGNED, _ERROR = (0.0, 1.0), (-1.0, 1.0), (0.0, math.inf)
+_DISTANCE = (0, math.inf)  # unlike an error, never a loss
 #: Beside a learner's `other` numbers. The rest of a result, such as its number of steps, is no outcome.
 _COMPARED = {
+    **{"final_error": _DISTANCE, "final_error_as_reared": _DISTANCE},
     **{"bias": _SHARE, "priority_bias": _SHARE, "agreement": _SIGNED, "priority_agreement": _SIGNED},
     **{"error_expected": _ERROR, "error_other": _ERROR, "error_all": _ERROR},
     **dict.fromkeys(["probe_accuracy", "probe_accuracy_converged", "mir", "disentangled_share"], _SHARE),

@@ -32,9 +32,9 @@ class Study:
 
     Args:
         subject: The name of an experiment or a world, a TOML file, a dict of settings, or a `Task`.
-        **settings: Any settings of a run, and these of the study: `learner` ("passive", or "bandit" if a world or
-            arms are named); `seeds`, a list or "auto", which adds seeds from `first_seed` on until there is an answer
-            (the default where a level is expected; else 0 to 4); `margin`; `methods` (by default the learner's
+        **settings: Any settings of a run, and these of the study: `learner` ("passive", "bandit" or "agent"; by
+            default the task's); `seeds`, a list or "auto", which adds seeds from `first_seed` on until there is an
+            answer (the default where a level is expected; else 0 to 4); `margin`; `methods` (by default the learner's
             treatment and its controls); `grid`, from a setting to its values; `conditions`, from a name to settings;
             `robustness`; `behaviour`, a table of people's ratings or choices; `title` and `note`.
 

@@ -1,6 +1,8 @@
-"""How the bias of a study's runs changed over their training."""
+"""How the bias of a study's runs, or the error of its agents, changed over their training."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,24 +13,30 @@ from prl_keras.storage.listed_runs import ListedRun
 from prl_keras.storage.study_tables import DIFFERENCE
 
 
-def _biases(runs: Sequence[ListedRun]) -> pd.DataFrame:
-    """A row for each seed and step, and a column for each method whose runs noted their bias as they trained."""
-    rows = []
-    for run in runs:
-        result = run.result
-        if result.steps and result.weighting and result.preferences and result.preferences.expected:
-            config = run.stored.config
-            in_an_epoch = steps_per_epoch(config["settings"], config["data"].get("n_train", result.preferences.n_train))
-            for entries in run.stored.history.measurements:
-                found = {entry.measure: entry.value for entry in entries}
-                step = round((found["epoch"] or 0) * in_an_epoch)
-                rows.append((run.seed, step, run.labels["method"], found["test_bias"]))
-    table = pd.DataFrame(rows, columns=["seed", "step", "method", "bias"])
-    return table.pivot_table("bias", ["seed", "step"], "method", sort=False)
+def _course_of(run: ListedRun) -> list[tuple[int, float | None]]:
+    """The steps at which a run noted its primary measure as it trained, with the values. An agent's is its error."""
+    result, tested = run.result, run.result.preferences
+    if not (result.steering or (result.steps and result.weighting and tested and tested.expected)):
+        return []
+    noted: list[dict[str, Any]] = [
+        {entry.measure: entry.value for entry in entries} for entries in run.stored.history.measurements
+    ]
+    if result.steering or tested is None:
+        return [(found["step"], found["final_error"]) for found in noted]
+    config = run.stored.config
+    in_an_epoch = steps_per_epoch(config["settings"], config["data"].get("n_train", tested.n_train))
+    return [(round(found["epoch"] * in_an_epoch), found["test_bias"]) for found in noted]
+
+
+def _courses(runs: Sequence[ListedRun]) -> pd.DataFrame:
+    """A row for each seed and step, and a column for each method."""
+    rows = [(run.seed, step, run.labels["method"], value) for run in runs for step, value in _course_of(run)]
+    table = pd.DataFrame(rows, columns=["seed", "step", "method", "value"])
+    return table.pivot_table("value", ["seed", "step"], "method", sort=False)
 
 
 def time_course(runs: Sequence[ListedRun], treatment: str, control: str | None) -> pd.DataFrame:
-    """Return the mean bias of each method at each step, and the `treatment`'s minus the `control`'s.
+    """Return the mean of each method at each step, and the `treatment`'s minus the `control`'s.
 
     Args:
         runs: The finished runs of one setting.
@@ -38,12 +46,12 @@ def time_course(runs: Sequence[ListedRun], treatment: str, control: str | None) 
     Returns:
         The columns `series` (a method, or "difference"), `step`, `seeds`, `mean`, and the 95% interval `low` to `high`.
     """
-    biases = _biases(runs)
-    if {treatment, control} <= set(biases):
-        biases[DIFFERENCE] = biases[treatment] - biases[control]
-    rows = []
-    for series, values in biases.items():
-        limits = (-1 if series == DIFFERENCE else 0, 1)
+    courses = _courses(runs)
+    if {treatment, control} <= set(courses):
+        courses[DIFFERENCE] = courses[treatment] - courses[control]
+    rows, greatest = [], math.inf if runs[0].result.steering else 1
+    for series, values in courses.items():
+        limits = (-greatest if series == DIFFERENCE else 0, greatest)
         for step, at_step in values.dropna().groupby("step"):
             rows.append((series, step, len(at_step), at_step.mean(), *bounded_interval(at_step, *limits)))
     return pd.DataFrame(rows, columns=["series", "step", "seeds", "mean", "low", "high"])
@@ -51,10 +59,10 @@ def time_course(runs: Sequence[ListedRun], treatment: str, control: str | None) 
 
 def late_changes(runs: Sequence[ListedRun], treatment: str, control: str) -> pd.Series:
     """Return for each seed how `treatment` minus `control` changed from the third quarter of its `runs` to the last."""
-    biases = _biases(runs)
-    if not {treatment, control} <= set(biases):
+    courses = _courses(runs)
+    if not {treatment, control} <= set(courses):
         return pd.Series(dtype=float)
-    differences = (biases[treatment] - biases[control]).reset_index(name="value")
+    differences = (courses[treatment] - courses[control]).reset_index(name="value")
     differences["quarter"] = np.ceil(4 * differences["step"] / differences["step"].max())
     means = differences.pivot_table("value", "seed", "quarter").reindex(columns=[3, 4])
     return (means[4] - means[3]).dropna()
