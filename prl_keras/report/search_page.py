@@ -71,7 +71,7 @@ def _finding(result: Mapping[str, Any], trials: int, finalists: pd.DataFrame | N
 
 def _finalists_section(finalists: pd.DataFrame, trials: pd.DataFrame, dimensions: Sequence[str]) -> Section:
     in_trial = trials.filter(["trial", *dimensions, "score"]).rename(columns={"score": "score in its trial"})
-    confirmed = finalists.filter(regex="^(trial|score|score_seed_.*|bias|error_all|learned|failure)$")
+    confirmed = finalists.filter(regex="^(trial|score|score_seed_.*|final_error|bias|error_all|learned|failure)$")
     table = in_trial.merge(confirmed, on="trial", how="right")
     text = "Each was trained on fresh seeds for twice as long, and scored on the validation split as before."
     return Section("The best few, tested again", text, table=table)
@@ -99,7 +99,10 @@ def write_search_page(folder: Path, everything: pd.DataFrame, trials: pd.DataFra
     finding = _finding(result, len(everything), finalists)
     if len(done) < len(everything):
         finding.append(f"{len(everything) - len(done)} of the trials failed; the table gives the causes.")
-    sections, shown = [], ["trial", *result["dimensions"], "k", length, "score", "bias", "error_all", "learned"]
+    sections, shown = (
+        [],
+        ["trial", *result["dimensions"], "k", length, "score", "final_error", "bias", "error_all", "learned"],
+    )
     shown = [column for column in shown if column in trials]
     if finalists is not None:
         sections.append(_finalists_section(finalists, trials, result["dimensions"]))

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from prl_keras.core.errors import unknown
 from prl_keras.settings.base import Count, Seed, Settings
-from prl_keras.settings.runs import RunSettings
+from prl_keras.settings.runs import LearnerSettings
 
 
 class SearchSettings(Settings):
@@ -33,14 +33,18 @@ class SearchSettings(Settings):
         return {**super().essential(own, data), "run": shared}
 
 
-def search_settings(given: Mapping[str, Any]) -> SearchSettings:
+def search_settings(given: Mapping[str, Any], schema: type[LearnerSettings]) -> SearchSettings:
     """Return a search's settings from a table that has its own and those of its runs side by side.
+
+    Args:
+        given: The table.
+        schema: The class of its runs' settings.
 
     Raises:
         UserError: If a setting is unknown, or one of the search's own is wrong.
     """
     own = set(SearchSettings.model_fields) - {"run"}
-    for name in set(given) - own - set(RunSettings.model_fields):
-        raise unknown("setting", name, {*own, *RunSettings.model_fields})
+    for name in set(given) - own - {"learner", *schema.model_fields}:
+        raise unknown("setting", name, {*own, *schema.model_fields})
     run = {name: value for name, value in given.items() if name not in own}
     return SearchSettings.parse({**{name: given[name] for name in own & set(given)}, "run": run})

@@ -1,35 +1,48 @@
-"""PRL as a KerasTuner HyperModel."""
+"""PRL or an agent as a KerasTuner HyperModel."""
 
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
+import keras
 import keras_tuner
 import tensorflow as tf
 
 from prl_keras.core import internals
 from prl_keras.core.errors import UserError
 from prl_keras.runs.learner import Learner
-from prl_keras.runs.learners import PassiveLearner
+from prl_keras.runs.learners import AgentLearner, PassiveLearner, choose_learner
 from prl_keras.runs.make_task import task_key
 from prl_keras.runs.planning import Request
 from prl_keras.runs.workers.jobs import pack
 from prl_keras.runs.workers.resources import worker_environment
 from prl_keras.runs.workers.worker import Worker
+from prl_keras.settings.agent import ActSettings
 from prl_keras.settings.describe import describe
 from prl_keras.settings.length import LENGTH_SETTINGS, steps_per_epoch, total_steps
 from prl_keras.settings.reading import given_settings
-from prl_keras.settings.runs import RunSettings
 from prl_keras.settings.search import SearchSettings
 from prl_keras.studies.grid import distinct
-from prl_keras.training.prioritized import Prioritized
-from prl_keras.tuning.space import Space
+from prl_keras.tuning.space import Space, TrialSettings
 from prl_keras.tuning.trials import DIRECTIONS, Objective, Trial, check_objective
 
 #: A trial's default length. Up to about 1,000 steps, any learner prefers what is easiest at first.
 SEARCH_STEPS = 2400
 _RUNGS = 9
+DEFAULT_OBJECTIVES: dict[type[Learner], str] = {PassiveLearner: "balanced", AgentLearner: "final_error"}
+
+
+def searched_learner(given: Mapping[str, Any]) -> type[Learner]:
+    """Return the kind of learner that a search's settings ask for.
+
+    Raises:
+        UserError: If it can't be searched.
+    """
+    learner, _ = choose_learner(given)
+    if learner not in DEFAULT_OBJECTIVES:
+        raise UserError(f"A search takes a passive learner or an agent. Give a {learner.name} a study with a grid.")
+    return learner
 
 
 class HyperModel(keras_tuner.HyperModel):
@@ -44,10 +57,11 @@ class HyperModel(keras_tuner.HyperModel):
         space: From a setting to a list of values or a range, laid over the default space.
         objective: "balanced", the default, is the bias, less the error over all levels as a share of the stimuli's
             variance. The others are "bias", "probe_accuracy" (converged), "error_expected", "error_all",
-            or a function (model, task) -> a number to maximise.
+            an agent's default "final_error", or a function (model, task) -> a number to maximise.
         seeds: A trial trains once for each (0 and 1). Its score is their mean; each is kept as `score_seed_N`.
-        **settings: Any settings of a run. One that is given is not searched, and `steps` is 2,400 by default. Also
-            `checkpoints`: a seed's score is its mean over so many moments in the second half of training (4).
+        **settings: Any settings of a run. One that is given is not searched, and a passive learner's `steps` are
+            2,400 by default. Also `checkpoints`: a seed's score is its mean over so many moments in the second half
+            of training (4).
 
     Raises:
         UserError: If a setting, the space or the objective is wrong.
@@ -66,35 +80,38 @@ class HyperModel(keras_tuner.HyperModel):
         **settings: Any,
     ) -> None:
         super().__init__()
-        fixed = given_settings(subject, settings)
+        given = given_settings(subject, settings)
+        self.learner = searched_learner(given)
+        fixed = {"objective": DEFAULT_OBJECTIVES[self.learner], **given}
+        fixed.pop("learner", None)
         own = ("space", "objective", "seeds", "checkpoints")
         in_file = {name: fixed.pop(name, getattr(SearchSettings(), name)) for name in own}
         self.checkpoints = SearchSettings.parse({"checkpoints": in_file["checkpoints"]}).checkpoints
-        if all(fixed.get(name) is None for name in LENGTH_SETTINGS):
+        if self.learner is PassiveLearner and all(fixed.get(name) is None for name in LENGTH_SETTINGS):
             fixed["steps"] = SEARCH_STEPS
         self.seeds = distinct("seeds", in_file["seeds"] if seeds is None else seeds)
         self.criterion: Objective = objective or in_file["objective"]
-        requests = [Request.parse(PassiveLearner, {"validation": 0.1, **fixed, "seed": seed}) for seed in self.seeds]
-        self.method, base = requests[0].method, cast(RunSettings, requests[0].settings)
+        requests = [Request.parse(self.learner, {"validation": 0.1, **fixed, "seed": seed}) for seed in self.seeds]
+        self.method, base = requests[0].method, cast(TrialSettings, requests[0].settings)
         if base.validation is None or self.method.follows or not self.method.trains:
             raise UserError("A search needs a validation share, and a method that trains by itself, such as prl.")
         self.space = Space(base, fixed, space or in_file["space"], self.method.ignores)
         self.task = requests[0].load_task()
         self.data = self.task.data_facts()
-        check_objective(self.criterion, self.task)
+        check_objective(self.criterion, self.task, self.learner)
         direction = "max" if callable(self.criterion) else DIRECTIONS[self.criterion]
         self.objective = keras_tuner.Objective("score", direction)
         self._worker: Worker | None = None  # for a stock tuner, which runs one trial at a time
 
-    def settings(self, hp: keras_tuner.HyperParameters) -> RunSettings:
+    def settings(self, hp: keras_tuner.HyperParameters) -> TrialSettings:
         """Return the settings of the trial with these hyperparameters."""
         return self.space.settings(self.space.declare(hp))
 
-    def request(self, settings: RunSettings) -> Request:
+    def request(self, settings: TrialSettings) -> Request:
         """Return the run with a trial's settings."""
-        return Request.parse(PassiveLearner, dict(settings))
+        return Request.parse(self.learner, dict(settings))
 
-    def build(self, hp: keras_tuner.HyperParameters) -> Prioritized:
+    def build(self, hp: keras_tuner.HyperParameters) -> keras.Model:
         """Return the compiled, untrained model of the trial with these hyperparameters."""
         return self.start(hp).model
 
@@ -112,7 +129,7 @@ class HyperModel(keras_tuner.HyperModel):
     def fit(
         self,
         hp: keras_tuner.HyperParameters,
-        model: Prioritized,
+        model: keras.Model,
         callbacks: Sequence[Any] = (),
         epochs: int | None = None,
         initial_epoch: int = 0,
@@ -149,7 +166,7 @@ class HyperModel(keras_tuner.HyperModel):
             raise keras_tuner.errors.FailedTrialError(failure)
         model.load_weights(trial.first_weights)
         saver.set_model(model)
-        saver.on_epoch_end(trial.facts["epochs"] - 1, {})
+        saver.on_epoch_end(trial.facts.get("epochs", 1) - 1, {})
         return scores
 
     def trial(self, hp: keras_tuner.HyperParameters, folder: Path, epochs: int | None = None) -> Trial:
@@ -162,7 +179,7 @@ class HyperModel(keras_tuner.HyperModel):
         """
         settings = self.settings(hp)
         steps, hyperbands = total_steps(dict(settings), self.data["n_train"]), hp.values.get("tuner/epochs")
-        if epochs is None:
+        if epochs is None or (hyperbands and isinstance(settings, ActSettings)):  # an agent has no epochs
             return self._planned(hp, folder, settings, steps * (hyperbands or self.rungs) // self.rungs, self.seeds)
         in_epochs = settings.changed({"epochs": epochs})
         asked = total_steps(dict(in_epochs), self.data["n_train"])
@@ -179,16 +196,15 @@ class HyperModel(keras_tuner.HyperModel):
     def rungs(self) -> int:
         """The length of the longest trial in the units that Hyperband deals out: epochs, or parts of the steps."""
         base = self.space.base
-        return base.epochs or min(base.steps or _RUNGS, _RUNGS)
+        return getattr(base, "epochs", None) or min(base.steps or _RUNGS, _RUNGS)
 
     def _planned(
-        self, hp: keras_tuner.HyperParameters, folder: Path, settings: RunSettings, steps: int, seeds: Sequence[int]
+        self, hp: keras_tuner.HyperParameters, folder: Path, settings: TrialSettings, steps: int, seeds: Sequence[int]
     ) -> Trial:
         runs = {seed: self.request(settings).changed(seed=seed).plan(self.data) for seed in seeds}
-        facts = {
-            "values": describe(self.space.declare(hp)),
-            "k": settings.k if settings.selector is None else None,
-            "epochs": math.ceil(steps / steps_per_epoch(dict(settings), self.data["n_train"])),
-            "steps": None if settings.epochs else steps,  # given in epochs, they would differ with the batch size
-        }
+        facts = {"values": describe(self.space.declare(hp)), "steps": steps}
+        if not isinstance(settings, ActSettings):
+            facts["k"] = settings.k if settings.selector is None else None
+            facts["epochs"] = math.ceil(steps / steps_per_epoch(dict(settings), self.data["n_train"]))
+            facts["steps"] = None if settings.epochs else steps  # given in epochs, they differ with the batch size
         return Trial(folder.resolve(), runs, steps, self.checkpoints, self.criterion, facts)

@@ -2,6 +2,7 @@
 
 import functools
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from prl_keras.core import files
 from prl_keras.core.errors import UserError
 from prl_keras.report.search_page import write_search_page
 from prl_keras.runs import runner
+from prl_keras.runs.learners import choose_learner
 from prl_keras.runs.planning import Run
 from prl_keras.runs.progress import progress_bar
 from prl_keras.runs.workers.pool import Pool
@@ -46,7 +48,8 @@ def _tables(root: Path, hypermodel: HyperModel) -> tuple[pd.DataFrame, pd.DataFr
         rows.append({**row, "status": "finished", **scores_in_columns(record["scores"])})
         for seed, run in record["runs"].items():
             history = StoredRun(root / PROJECT / "runs" / run).history.wide()
-            history = history[history["epoch"] <= record["epochs"]]
+            clock = "epoch" if "epochs" in record else "step"
+            history = history[history[clock] <= record[f"{clock}s"]]
             history.columns = history.columns.str.replace("^test_", "validation_", regex=True)
             histories.append(pd.DataFrame({"trial": name, "seed": int(seed), **history}))
     return pd.DataFrame(rows).dropna(axis="columns", how="all"), pd.concat(histories or [pd.DataFrame()]), chosen
@@ -83,10 +86,10 @@ def run_best(root: Path, hypermodel: HyperModel, finalists: int, pool: Pool, pro
     result = _execute_best(root, _plan_best(hypermodel, chosen[best["trial"]]), pool, progress)
 
     values = describe(hypermodel.space.declare(chosen[best["trial"]]))
-    measures = [name for name in ("bias", "error_expected", "error_all") if name in best]
+    measures = [name for name in ("final_error", "bias", "error_expected", "error_all") if name in best]
     summary = {
         "trial": best["trial"],
-        "settings": {**values, **({"k": settings.k} if "k_share" in values else {})},
+        "settings": {**values, **({"k": dict(settings)["k"]} if "k_share" in values else {})},
         "objective": getattr(hypermodel.criterion, "__name__", hypermodel.criterion),
         "direction": hypermodel.objective.direction,
         "score": best["score"],
@@ -136,12 +139,20 @@ def _execute_best(root: Path, run: Run, pool: Pool, progress: bool) -> dict[str,
         bar(1)
     if failure:
         raise UserError(f"The best setting failed when it was run on all the training data: {failure}")
-    described = {name: value for name, value in run.identity.settings.items() if value not in (None, {})}
+    described = _without_empty(run.identity.settings)
+    if choose_learner(described)[0] is not run.request.learner:
+        described["learner"] = run.request.learner.name
     if is_path(described["data"]):
         described["data"] = str(Path(described["data"]).expanduser().resolve())
     if f'"{PYTHON}":' not in json.dumps(described):  # a file can't hold a user's functions
         files.write_text(root / "best.toml", tomli_w.dumps(described))
     return StoredRun(folder).result_json()
+
+
+def _without_empty(table: Mapping[str, Any]) -> dict[str, Any]:
+    """TOML has no None."""
+    filled = {name: value for name, value in table.items() if value not in (None, {})}
+    return {name: _without_empty(value) if name == "rearing" else value for name, value in filled.items()}
 
 
 def draw_search(root: Path) -> None:

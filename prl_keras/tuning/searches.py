@@ -19,7 +19,7 @@ from prl_keras.storage.folders import existing_config
 from prl_keras.storage.identity import Identity
 from prl_keras.storage.run_folder import RunFolder
 from prl_keras.storage.stored_run import RESULT
-from prl_keras.tuning.hypermodel import HyperModel
+from prl_keras.tuning.hypermodel import DEFAULT_OBJECTIVES, HyperModel, searched_learner
 from prl_keras.tuning.results import draw_search, is_best_run_current, run_best
 from prl_keras.tuning.trials import Trial
 from prl_keras.tuning.tuners import PROJECT, hyperband_trials, make_tuner
@@ -54,7 +54,9 @@ def search(
     Raises:
         UserError: If a setting is wrong, `out` holds something else, or every trial fails.
     """
-    plan, root = search_settings(given_settings(subject, settings)), Path(out)
+    given, root = given_settings(subject, settings), Path(out)
+    learner = searched_learner(given)
+    plan = search_settings({"objective": DEFAULT_OBJECTIVES[learner], **given}, learner.schema)
     check_jobs(jobs)
     asked = plan.trials if "trials" in plan.model_fields_set else None
     stored = existing_config(root, SearchSettings.kind)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from prl_keras.core.errors import UserError, check_number, unknown
+from prl_keras.settings.agent import ActSettings
 from prl_keras.settings.describe import describe
 from prl_keras.settings.runs import RunSettings
 
@@ -15,7 +16,13 @@ DEFAULT_SPACE: dict[str, Any] = {
     "batch_size": [250, 100, 500],
     "latent": [6, 4, 10, 16],
 }
-_COUNTS = ("batch_size", "latent")
+AGENT_SPACE: dict[str, Any] = {
+    "discount": [0.3, 0.0, 0.6],
+    "policy_learning_rate": [1e-3, 3e-4, 3e-3],
+    "latent": [6, 4, 10, 16],
+}
+TrialSettings = RunSettings | ActSettings
+_COUNTS = ("batch_size", "latent", "environments", "memory", "exploration_steps")
 _RANGE = {"min", "max", "step", "log"}
 # Trials must be scored on the same data, for the same time.
 _NOT_SEARCHED = (
@@ -69,19 +76,20 @@ class Space:
     """
 
     def __init__(
-        self, base: RunSettings, fixed: Mapping[str, Any], given: Mapping[str, Any], ignored: Sequence[str]
+        self, base: TrialSettings, fixed: Mapping[str, Any], given: Mapping[str, Any], ignored: Sequence[str]
     ) -> None:
         self.base, given = base, _dimensions(given)
         parts = {name.partition(".")[0] for name in given}
         settled = {*fixed, *({"k", "epsilon"} & set(ignored))}
         if "k" in settled:
             settled.add("k_share")
-        if base.selector is not None or "selector" in parts:
+        if getattr(base, "selector", None) is not None or "selector" in parts:
             settled |= {"k_share", "epsilon"}
         if base.model is not None or {"model", "model.name", "model.latent"} & set(given) or base.experiment == "mixed":
             settled.add("latent")  # another model's sizes are its own
-        defaults = {name: values for name, values in DEFAULT_SPACE.items() if name not in settled}
-        if "k" in fixed and "batch_size" in defaults:
+        usual = DEFAULT_SPACE if isinstance(base, RunSettings) else AGENT_SPACE
+        defaults = {name: values for name, values in usual.items() if name not in settled}
+        if isinstance(base, RunSettings) and "k" in fixed and "batch_size" in defaults:
             defaults["batch_size"] = [size for size in defaults["batch_size"] if size >= base.k] or [base.k]
         self.dimensions = {**defaults, **given}
         if not self.dimensions:
@@ -126,7 +134,7 @@ class Space:
                 chosen[name] = by_label[hp.Choice(name, list(by_label))]
         return chosen
 
-    def settings(self, chosen: Mapping[str, Any]) -> RunSettings:
+    def settings(self, chosen: Mapping[str, Any]) -> TrialSettings:
         """Return the settings of the trial with these values."""
         changes = dict(chosen)
         if "k_share" in changes:

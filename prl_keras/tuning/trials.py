@@ -10,12 +10,12 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from prl_keras.analysis.learning import check_learning
 from prl_keras.analysis.preferences import observe_preference
 from prl_keras.analysis.probing import observe_probes
 from prl_keras.core import files
 from prl_keras.core.errors import UserError, check_choice
-from prl_keras.runs.learners import PassiveLearner
+from prl_keras.runs.learner import Learner
+from prl_keras.runs.learners import AgentLearner, PassiveLearner
 from prl_keras.runs.planning import Run
 from prl_keras.runs.progress import Progress
 from prl_keras.runs.runner import train
@@ -25,12 +25,16 @@ from prl_keras.tasks.task import Task
 
 RECORD = "seeds.json"
 # The prioritized training loss is no objective: it falls with k and ε whether or not anything is learnt.
-DIRECTIONS = {"balanced": "max", "bias": "max", "probe_accuracy": "max", "error_expected": "min", "error_all": "min"}
+DIRECTIONS = {
+    **dict.fromkeys(["balanced", "bias", "probe_accuracy"], "max"),
+    **dict.fromkeys(["error_expected", "error_all", "final_error"], "min"),
+}
+Searched = PassiveLearner | AgentLearner
 Objective = str | Callable[[Any, Task], float]
 
 
-def check_objective(objective: Objective, task: Task) -> None:
-    """Refuse an objective that can't be measured on the task.
+def check_objective(objective: Objective, task: Task, learner: type[Learner]) -> None:
+    """Refuse an objective that can't be measured on the task, or on this kind of learner.
 
     Raises:
         UserError: If it is unknown, or needs labels or an expected level that the task lacks.
@@ -38,6 +42,8 @@ def check_objective(objective: Objective, task: Task) -> None:
     if callable(objective):
         return
     check_choice("objective", objective, DIRECTIONS)
+    if objective == "final_error" and learner is not AgentLearner:
+        raise UserError("The objective final_error needs an agent, as in the experiment vergence.")
     if objective == "probe_accuracy" and len(task.source.classes) < 2:
         raise UserError("The objective probe_accuracy needs labels.")
     if objective in ("balanced", "bias", "error_expected") and not task.expected:
@@ -130,10 +136,10 @@ def score_seeds(trial: Trial, progress: Progress) -> None:
         task = run.load_task()
         with run.folder_in(trial.folder.parent).open(wait=True) as folder:
             if not score_file(folder.path, trial.steps).exists():
-                _score_run(cast(PassiveLearner, run.request.start(task)), folder, trial, progress)
+                _score_run(cast(Searched, run.request.start(task)), folder, trial, progress)
 
 
-def _score_run(learner: PassiveLearner, folder: RunFolder, trial: Trial, progress: Progress) -> None:
+def _score_run(learner: Searched, folder: RunFolder, trial: Trial, progress: Progress) -> None:
     path, stops = folder.path, late_stops(learner.stops, trial.steps, trial.checkpoints)
     score_files = {stop: path / f"checkpoint-{stop}-steps.json" for stop in stops}
     unscored = [stop for stop in stops[:-1] if not score_files[stop].exists()] + stops[-1:]
@@ -146,11 +152,10 @@ def _score_run(learner: PassiveLearner, folder: RunFolder, trial: Trial, progres
     with files.atomic(weights_file(path, trial.steps)) as scratch:
         learner.model.save_weights(scratch)
     means = pd.DataFrame(map(files.read_json, score_files.values()), dtype=float).mean()
-    check = check_learning(learner.observer, learner.task, trial.steps, learner.untrained_yardstick)
-    files.write_json(score_file(path, trial.steps), {**means, "learned": check.remedy is None})
+    files.write_json(score_file(path, trial.steps), {**means, "learned": learner.check_learning().remedy is None})
 
 
-def _scores(learner: PassiveLearner, objective: Objective) -> dict[str, Any]:
+def _scores(learner: Searched, objective: Objective) -> dict[str, Any]:
     observer, task = learner.observer, learner.task
     tested = observe_preference(observer, task)
     scores: dict[str, Any] = {
@@ -158,6 +163,8 @@ def _scores(learner: PassiveLearner, objective: Objective) -> dict[str, Any]:
         "error_all": tested.mean_error(),
         "error_expected": tested.mean_error(True),
     }
+    if isinstance(learner, AgentLearner):
+        scores["final_error"] = learner.responses().final_error
     if objective == "balanced":
         if tested.measure != "error":
             raise UserError("The objective balanced needs a model that reconstructs its stimuli. Choose bias.")
