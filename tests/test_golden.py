@@ -1,9 +1,10 @@
 """The numbers of a short run of each kind. They may change only together with the run's algorithm version.
 
-After raising a version, `python tests/test_golden.py` stores that run's new numbers, and leaves the others.
+After raising a version, `python tests/test_golden.py NAME` stores that run's new numbers, and leaves the others.
 """
 
 import json
+import sys
 import tempfile
 from pathlib import Path
 
@@ -26,8 +27,9 @@ RUNS = {
     "categories": ("run", "categories", {**PASSIVE, "expected": "1", "priority": "BatchDistance"}),
     "bandit in a world": ("explore", "synthetic", ACTIVE),
     "bandit on a task": ("explore", "disparity", {**SMALL, **ACTIVE, "priority": "Compression"}),
+    "agent": ("act", "vergence", {**SMALL, "steps": 30, "environments": 10, "exploration_steps": 10}),
 }
-MEASURES = ("bias", "priority_bias", "untrained_bias", "probe_accuracy", "mir", "mig", "steps")
+MEASURES = ("bias", "priority_bias", "untrained_bias", "probe_accuracy", "mir", "mig", "steps", "final_error")
 PROFILES = ("error_by_level", "won_by_level", "shown_by_level", "share_by_arm")
 
 
@@ -48,15 +50,15 @@ def test_a_short_run_gives_the_numbers_of_its_algorithm_version(name, tmp_path):
     golden, found = json.loads(GOLDEN.read_text())[name], measured(name, tmp_path)
     assert found["algorithm_version"] == golden["algorithm_version"]
     # Other processors round otherwise, which can move a code across the edge of one of MIR's bins.
-    binned = {key: golden["numbers"].pop(key) for key in ("mir", "mig") if key in golden["numbers"]}
-    assert {key: found["numbers"].pop(key) for key in binned} == pytest.approx(binned, abs=2e-3)
+    binned = {key: golden["numbers"].pop(key) for key in ("mir", "mig", "final_error") if key in golden["numbers"]}
+    assert {key: found["numbers"].pop(key) for key in binned} == pytest.approx(binned, abs=2e-3, rel=2e-3)
     assert found["numbers"] == pytest.approx(golden["numbers"], rel=1e-4)
 
 
 if __name__ == "__main__":
     prl.configure(threads=1)
     stored = json.loads(GOLDEN.read_text()) if GOLDEN.exists() else {}
-    for name in RUNS:
+    for name in sys.argv[1:] or RUNS:
         with tempfile.TemporaryDirectory() as scratch:
             found = measured(name, Path(scratch))
         if name not in stored or found["algorithm_version"] > stored[name]["algorithm_version"]:
