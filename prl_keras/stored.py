@@ -33,7 +33,7 @@ def _draw_study(folder: Path) -> None:
 
 
 def _draw_reproduction(folder: Path) -> None:
-    from prl_keras.papers.reproduction import draw_reproduction
+    from prl_keras.papers.drawing import draw_reproduction
 
     with locked(folder, wait=True):
         draw_reproduction(folder)

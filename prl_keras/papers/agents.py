@@ -6,8 +6,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from prl_keras.analysis.statistics import Estimate, estimate
-from prl_keras.papers.claims import Claim, above, claim, pick
+from prl_keras.papers.claims import Claim, Part, Range, pick
 from prl_keras.papers.figure import Evidence, Pictures
 from prl_keras.papers.novelty_shared import (
     COLOURS,
@@ -30,13 +29,11 @@ def agent_cells(seeds: Sequence[int], shared: Mapping[str, Any], agents: Mapping
     return cells
 
 
-def rounds_table(runs: Sequence[ListedRun]) -> Evidence:
-    """Return a row for each round of each run, with the first disentangled arm's share of the pulls."""
-    tables = []
-    for run in runs:
-        share = run.stored.history.by_level("share")["disentangled"]
-        tables.append(overall_histories([run]).assign(share_disentangled=share))
-    return Evidence(pd.concat(tables)[["round", "share_disentangled", "mir", "condition", "seed"]])
+def rounds_table(run: ListedRun) -> Evidence:
+    """Return a row for each round of a run, with the first disentangled arm's share of the pulls."""
+    share = run.stored.history.by_level("share")["disentangled"]
+    table = overall_histories([run]).assign(share_disentangled=share)
+    return Evidence(table[["round", "share_disentangled", "mir", "condition", "seed"]])
 
 
 def final_scores(table: pd.DataFrame) -> pd.DataFrame:
@@ -45,14 +42,14 @@ def final_scores(table: pd.DataFrame) -> pd.DataFrame:
     return runs.agg(share=("share_disentangled", "mean"), mir=("mir", "last")).reset_index()
 
 
-def mir_gain(scores: pd.DataFrame, agent: str, control: str = "random") -> list[tuple[str, Estimate]]:
+def mir_gain(scores: pd.DataFrame, agent: str, control: str = "random") -> list[Part]:
     """Return an agent's MIR minus that of its random control, as the parts of a claim."""
     gain = pick(scores, "mir", condition=agent) - pick(scores, "mir", condition=control)
-    return [("MIR - random agent's", estimate(gain))]
+    return [("MIR - random agent's", gain)]
 
 
 def seeker_claims(scores: pd.DataFrame, agent: str, control: str = "random", chance: float = 1 / 2) -> Iterator[Claim]:
-    """Yield the verdicts on the paper's two claims about an agent that seeks novelty.
+    """Yield the paper's two claims about an agent that seeks novelty.
 
     Args:
         scores: From `final_scores`.
@@ -61,9 +58,9 @@ def seeker_claims(scores: pd.DataFrame, agent: str, control: str = "random", cha
         chance: The disentangled arm's share of those arms.
     """
     share = pick(scores, "share", condition=agent)
-    found = claim(f"{agent}: the agent prefers the disentangled arm", [("share", estimate(share))], above(chance))
-    yield found._replace(evidence=f"{found.evidence}; {(share > chance).sum()} of {len(share)} seeds")
-    yield claim(f"{agent}: its code is more disentangled than the random agent's", mir_gain(scores, agent, control))
+    count = f"{(share > chance).sum()} of {len(share)} seeds"
+    yield Claim(f"{agent}: the agent prefers the disentangled arm", [("share", share)], Range(low=chance), note=count)
+    yield Claim(f"{agent}: its code is more disentangled than the random agent's", mir_gain(scores, agent, control))
 
 
 def draw_rounds(table: pd.DataFrame, pictures: Pictures) -> Figure:

@@ -1,6 +1,6 @@
 """What a figure is made of."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from prl_keras.papers.claims import Claim
+from prl_keras.papers.claims import Claim, Verdict
 from prl_keras.papers.scale import Scale
 from prl_keras.storage.listed_runs import ListedRun
 from prl_keras.studies.cells import Cell
@@ -32,9 +32,9 @@ class PaperFigure:
         name: What `prl reproduce` and its files call it.
         title: What it shows.
         caption: How to read it. The data, scale and seeds are put before this.
-        cells: The runs that it needs, at a scale.
-        tabulate: From those runs, once they are finished, to its evidence.
-        claims: The verdicts, from the table alone.
+        cells: The runs that it starts with, at a scale.
+        tabulate: From one finished run to its part of the evidence, with its `seed` in each row.
+        claims: From the table alone. Its series may have different numbers of seeds.
         draw: From the table and the pictures to the figure.
     """
 
@@ -42,8 +42,8 @@ class PaperFigure:
     title: str
     caption: str
     cells: Callable[[Scale], list[Cell]]
-    tabulate: Callable[[Sequence[ListedRun]], Evidence]
-    claims: Callable[[pd.DataFrame], Iterable[Claim]]
+    tabulate: Callable[[ListedRun], Evidence]
+    claims: Callable[[pd.DataFrame], Iterable[Claim | Verdict]]
     draw: Callable[[pd.DataFrame, Pictures], Figure]
 
 

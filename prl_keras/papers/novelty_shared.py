@@ -49,7 +49,7 @@ def trained_autoencoders(scale: Scale, factor_counts: Iterable[int]) -> list[Cel
     settings = {"world": "synthetic", **ALWAYS_DISENTANGLED, **training, **surveying(AUTOENCODER_COMPONENTS)}
     cells = []
     for count in factor_counts:
-        cells += bandit_cells(scale.seed_list(8), {**settings, "options.factors": count}, factors=count)
+        cells += bandit_cells(scale.seed_list(), {**settings, "options.factors": count}, factors=count)
     return cells
 
 

@@ -1,7 +1,7 @@
 """From the names of figures to a folder of runs, figures and verdicts."""
 
-import re
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,16 +9,15 @@ import pandas as pd
 
 from prl_keras.core import files
 from prl_keras.core.errors import UserError, check_choice
-from prl_keras.papers.claims import Claim
-from prl_keras.papers.figure import Evidence, PaperFigure
+from prl_keras.papers.drawing import draw_reproduction
+from prl_keras.papers.figure import PaperFigure
 from prl_keras.papers.figures import FIGURES, GROUPS
-from prl_keras.papers.scale import Scale
-from prl_keras.report.frame import seed_names
-from prl_keras.report.reproduction_page import DrawnFigure, write_reproduction_page
-from prl_keras.report.style import caption, save_figure, styled
-from prl_keras.runs.workers.pool import check_jobs, open_pool
-from prl_keras.storage.folders import CONFIG, existing_config, locked, new_config, read_config
-from prl_keras.storage.listed_runs import ListedRun, gather, raise_failures, wide_table
+from prl_keras.papers.scale import FIRST_SEED, Scale
+from prl_keras.papers.seeding import in_series, seeds_wanted, with_seeds
+from prl_keras.papers.tables import RUNS, Tables, key_of, keys_in, read_evidence
+from prl_keras.runs.workers.pool import Pool, check_jobs, open_pool
+from prl_keras.storage.folders import CONFIG, existing_config, locked, new_config
+from prl_keras.storage.listed_runs import gather, raise_failures, wide_table
 from prl_keras.studies import cells
 
 
@@ -27,6 +26,7 @@ def reproduce(
     out: str | Path,
     *,
     quick: bool = False,
+    tables: str | Path | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
     progress: bool = True,
@@ -34,38 +34,39 @@ def reproduce(
 ) -> pd.DataFrame:
     """Do the runs that some figures need, and draw them. Figures in one folder share runs.
 
+    Each claim is judged on six seeds. The runs behind one that is still open get twelve, and then 24.
+
     Args:
-        figures: Names such as "prl-3" or "novelty-2b"; or "prl", "novelty" or "all".
+        figures: Names such as "prl-3" or "novelty-2b"; or "prl", "novelty", "active" or "all".
         out: The folder.
         quick: Tiny runs on the bundled data. They show that everything works, and nothing about the papers.
+        tables: The `figures/` of an earlier reproduction, or a copy. A run that has rows there isn't done again.
         jobs: Runs at a time.
         scheduler: The address of a Dask scheduler.
         progress: Show a progress bar.
-        **scale: `data`, `audio` and `shapes` name the data; `seeds` (a count) and `epochs` change the size.
+        **scale: `data`, `audio`, `photos` and `shapes` name the data. `most_seeds` (6, 12 or 24) is where the adding
+            stops, `seeds` is a fixed count in its place, and `epochs` changes the length.
 
     Returns:
-        A row for each claim of these figures: its `figure`, the `claim`, the `verdict` and the `evidence`.
+        A row for each claim of these figures: its `figure`, the `claim`, the `verdict`, the `evidence`, its `seeds`,
+        and for an open one the `seeds_needed`.
 
     Raises:
         UserError: If a name, the scale or the data is wrong, `out` holds something else, or a run fails.
     """
     root, chosen = Path(out), _named([figures] if isinstance(figures, str) else figures)
-    _stored_figures(root, quick)  # a wrong folder is refused before any data is read
-    size = Scale.parse({"quick": quick, **scale})
-    wanted = {name: figure.cells(size) for name, figure in chosen.items()}
+    _stored_config(root, quick)  # a wrong folder is refused before any data is read
+    if tables is not None and not (Path(tables) / RUNS).is_file():
+        raise UserError(f"{tables} has no {RUNS}. Name the figures/ folder of a reproduction, or a copy of it.")
     check_jobs(jobs)
-    plan = cells.plan_cells([cell for group in wanted.values() for cell in group], root)
-    planned = plan.cells
-    entries = (cell.entry() for cell in planned)
-    listed = {name: [next(entries) for _ in group] for name, group in wanted.items()}
-    with locked(root, wait=True):
-        _list_runs(root, listed, quick)
-    with open_pool(jobs, scheduler, plan.step_bytes) as pool:
-        cells.execute(plan, root, pool, progress)
-    with locked(root, wait=True):
-        _list_runs(root, listed, quick)  # another command may have asked for these figures at another scale
-        verdicts = draw_reproduction(root, chosen)
-    raise_failures(wide_table(gather([cell.entry() for cell in planned], root)))
+    size, earlier = Scale.parse({"quick": quick, **scale}), None if tables is None else Path(tables)
+    reproduction = _Reproduction(chosen, size, Tables(root, earlier))
+    with open_pool(jobs, scheduler, reproduction.step_bytes) as pool:
+        reproduction.do_missing(pool, progress)
+        while size.is_sequential and reproduction.add_seeds():
+            reproduction.do_missing(pool, progress)
+    verdicts = reproduction.draw()
+    raise_failures(wide_table(gather(reproduction.missing_entries(), root)))
     return verdicts[verdicts["figure"].isin(list(chosen))]
 
 
@@ -80,92 +81,93 @@ def _named(names: Sequence[str]) -> dict[str, PaperFigure]:
     return {figure.name: figure for figure in found}
 
 
-def _stored_figures(root: Path, quick: bool) -> dict[str, Any]:
+def _stored_config(root: Path, quick: bool) -> Mapping[str, Any]:
     stored = existing_config(root, "reproduction")
     if stored and stored["settings"]["quick"] != quick:
         raise UserError(f"{root} holds a {'full' if quick else 'quick'} reproduction. Choose another folder.")
-    return stored["figures"] if stored else {}
+    return stored or {}
 
 
-def _list_runs(root: Path, listed: dict[str, Any], quick: bool) -> None:
-    """Note the runs of some figures beside those of the folder's others. A table of other runs is dropped."""
-    known = _stored_figures(root, quick)
-    for name, entries in listed.items():
-        if known.get(name) != entries:
-            files.remove(root / "figures" / f"{name}.csv")
-    files.write_json(root / CONFIG, new_config("reproduction", settings={"quick": quick}, figures=known | listed))
+class _Reproduction:
+    """Takes the `chosen` figures through their runs at one `scale`, and keeps their `tables` up to date."""
 
+    def __init__(self, chosen: Mapping[str, PaperFigure], scale: Scale, tables: Tables) -> None:
+        self.chosen, self.scale, self.tables = chosen, scale, tables
+        self._first = {name: in_series(figure.cells(scale)) for name, figure in chosen.items()}
+        self._seeds = {name: [len(series) for series in self._first[name]] for name in chosen}
+        self._plan(check=True)
+        self.step_bytes = self._planned.step_bytes
+        if scale.is_sequential:
+            self._take_up_stored_seeds()
 
-def draw_reproduction(root: Path, fresh: Collection[str] | None = None) -> pd.DataFrame:
-    """Draw each figure of a folder whose runs are all there, and write the verdicts and the report.
+    def _plan(self, check: bool = False) -> None:
+        listed = [
+            (name, number, cell)
+            for name in self.chosen
+            for number, (series, count) in enumerate(zip(self._first[name], self._seeds[name], strict=True))
+            for cell in with_seeds(series, count)
+        ]
+        self._planned = cells.plan_cells([cell for *_, cell in listed], self.tables.root, check)
+        self._entries: dict[str, list[dict[str, Any]]] = {name: [] for name in self.chosen}
+        for (name, number, _), cell in zip(listed, self._planned.cells, strict=True):
+            is_further = cell.entry()["seed"] >= FIRST_SEED + len(self._first[name][number])
+            self._entries[name].append({**cell.entry(), "series": number, "is_further": is_further})
 
-    Args:
-        root: The folder.
-        fresh: The figures whose tables are made anew from their runs; by default all. Others keep theirs.
+    def _take_up_stored_seeds(self) -> None:
+        """Rows that aren't listed are dropped, so list the further seeds of each series whose first is stored."""
+        for name, entries in self._entries.items():
+            known = self.tables.known(name)
+            current = {entry["series"] for entry in entries if key_of(entry) in known}
+            for number, run in known:
+                if number in current:
+                    seeds = int(run.rsplit("-", 2)[1].removeprefix("seed")) - FIRST_SEED + 1
+                    self._seeds[name][number] = max(self._seeds[name][number], seeds)
+        self._plan()
 
-    Returns:
-        The verdicts.
-    """
-    config = read_config(root)
-    drawn, waiting = [], []
-    for figure in (figure for figure in FIGURES.values() if figure.name in config["figures"]):
-        runs = gather(config["figures"][figure.name], root)
-        lacking = {run.name for run in runs if not run.is_finished}
-        if lacking:
-            waiting.append(f"{figure.name} lacks {len(lacking)} of its runs.")
-            for stale in (root / "figures").glob(f"{figure.name}.*"):
-                files.remove(stale)
-            continue
-        stem = root / "figures" / figure.name
-        if fresh is None or figure.name in fresh or not stem.with_suffix(".csv").exists():
-            _write_evidence(figure.tabulate(runs), stem)
-        drawn.append(draw_figure(figure, _read_evidence(stem), _scale_of(runs, config["settings"]["quick"]), stem))
-    rows = [(figure.name, *claim) for figure in drawn for claim in figure.claims.itertuples(index=False)]
-    verdicts = pd.DataFrame(rows, columns=["figure", *Claim._fields])
-    files.write_table(root / "verdicts.csv", verdicts)
-    write_reproduction_page(root, config, drawn, waiting)
-    return verdicts
+    def missing_entries(self) -> list[dict[str, Any]]:
+        """Return the listed runs of which a figure has no rows."""
+        known = {name: self.tables.known(name) for name in self.chosen}
+        return [entry for name in self.chosen for entry in self._entries[name] if key_of(entry) not in known[name]]
 
+    def do_missing(self, pool: Pool, progress: bool) -> None:
+        """Do those runs in a `pool`, with a `progress` bar or not, and note the rows of each soon after it ends."""
+        self._note_rows()
+        missing = {entry["run"] for entry in self.missing_entries()}
+        plan = replace(self._planned, cells=[cell for cell in self._planned.cells if cell.run.name in missing])
+        cells.execute(plan, self.tables.root, pool, progress, cells.Interim(self._note_rows, at_start=False))
+        self._note_rows()
 
-@styled()
-def draw_figure(figure: PaperFigure, evidence: Evidence, scale: str, stem: Path) -> DrawnFigure:
-    """Draw a figure, save it as PNG and PDF, and judge its claims.
+    def add_seeds(self) -> bool:
+        """List the runs up to the next look of each open claim, and return whether there are any."""
+        before = sum(map(sum, self._seeds.values()))
+        for name, figure in self.chosen.items():
+            table = read_evidence(self.tables.folder, name).table
+            if keys_in(table) == set(map(key_of, self._entries[name])):  # after a failure, seeds would be a selection
+                for number, count in seeds_wanted(figure, table, self.scale.most_seeds).items():
+                    self._seeds[name][number] = max(self._seeds[name][number], count)
+        has_more = sum(map(sum, self._seeds.values())) > before
+        if has_more:
+            self._plan()
+        return has_more
 
-    Args:
-        figure: The figure.
-        evidence: What it shows.
-        scale: Its data, scale and seeds in words.
-        stem: The path of its files, without a suffix.
-    """
-    drawing = caption(figure.draw(evidence.table, evidence.pictures), f"{scale} {figure.caption}")
-    save_figure(drawing, stem)
-    claims = pd.DataFrame(list(figure.claims(evidence.table)), columns=Claim._fields)
-    return DrawnFigure(figure.name, figure.title, drawing, claims)
+    def _list_runs(self) -> None:
+        """Note these figures' runs beside those of the folder's others. Another command may have changed them."""
+        root, quick = self.tables.root, self.scale.quick
+        stored = _stored_config(root, quick)
+        others = set(stored.get("sequential", [])) - set(self.chosen)
+        sequential = sorted(others | set(self.chosen) if self.scale.is_sequential else others)
+        figures = {**stored.get("figures", {}), **self._entries}
+        config = new_config("reproduction", settings={"quick": quick}, figures=figures, sequential=sequential)
+        files.write_json(root / CONFIG, config)
 
+    def _note_rows(self) -> None:
+        with locked(self.tables.root, wait=True):
+            self._list_runs()
+            for name, figure in self.chosen.items():
+                self.tables.update(figure, self._entries[name])
 
-def _write_evidence(evidence: Evidence, stem: Path) -> None:
-    if evidence.pictures:
-        files.write_arrays(stem.with_suffix(".npz"), dict(evidence.pictures))
-    files.write_table(stem.with_suffix(".csv"), evidence.table)
-
-
-def _read_evidence(stem: Path) -> Evidence:
-    pictures = files.read_arrays(stem.with_suffix(".npz")) if stem.with_suffix(".npz").exists() else {}
-    return Evidence(files.read_table(stem.with_suffix(".csv"), text=("level",)), pictures)
-
-
-def _scale_of(runs: Sequence[ListedRun], quick: bool) -> str:
-    """The data, scale and seeds of some runs."""
-    by_data: dict[str, list[ListedRun]] = {}
-    for run in runs:
-        by_data.setdefault(re.sub(r" with \d+ factors", "", run.result.data), []).append(run)
-    parts = []
-    for data, group in by_data.items():
-        results = [run.result for run in group]
-        lengths = [f"{result.weighting.epochs} epochs" for result in results if result.weighting]
-        lengths = lengths or [f"{result.steps:,} steps" for result in results]
-        sizes = [(result.preferences.n_train, result.preferences.n_test) for result in results if result.preferences]
-        counts = " ({:,} training and {:,} test stimuli)".format(*max(sizes)) if sizes else ""
-        parts.append(f"{data}{counts}, {' or '.join(dict.fromkeys(lengths))}, {seed_names(run.seed for run in group)}")
-    warning = "QUICK RUN, too small to test the paper. " if quick else ""
-    return f"{warning}{'; '.join(parts)}."
+    def draw(self) -> pd.DataFrame:
+        """Draw the folder's figures, and return all their verdicts."""
+        with locked(self.tables.root, wait=True):
+            self._list_runs()
+            return draw_reproduction(self.tables.root, self.chosen, self.tables)

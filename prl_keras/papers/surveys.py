@@ -1,14 +1,12 @@
 """What Figures 1C and 1D of the novelty paper share: how novel each kind of data is to a trained network."""
 
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 import pandas as pd
 from matplotlib.axes import Axes
 
-from prl_keras.analysis.statistics import estimate
 from prl_keras.exploration import STRATEGIES
-from prl_keras.papers.claims import Claim, claim
+from prl_keras.papers.claims import Claim, pick
 from prl_keras.papers.figure import Evidence
 from prl_keras.papers.novelty_shared import (
     COLOURS,
@@ -18,10 +16,10 @@ from prl_keras.storage.listed_runs import ListedRun
 CAPTION = "Means over 1,000 samples. Faint lines are seeds; bars and bands are standard errors."
 
 
-def survey_table(runs: Sequence[ListedRun], names: Iterable[str], labels: Sequence[str] = ()) -> Evidence:
-    """Return a row for each run under each of the components with these `names`, with some of the run's `labels`."""
+def survey_table(run: ListedRun, names: Iterable[str], labels: Sequence[str] = ()) -> Evidence:
+    """Return a row for a run under each of the components with these `names`, with some of the run's `labels`."""
     rows = []
-    for name, run in itertools.product(names, runs):
+    for name in names:
         code, choices = run.result.code, run.result.choices
         assert code is not None and choices is not None
         facts = {**{label: run.labels[label] for label in labels}, "seed": run.seed, "mir": code.mir}
@@ -30,15 +28,15 @@ def survey_table(runs: Sequence[ListedRun], names: Iterable[str], labels: Sequen
 
 
 def order_claims(name: str, rows: pd.DataFrame) -> Iterator[Claim]:
-    """Yield the verdicts on the order of the three kinds of data, from the rows of the components called `name`."""
-    single, entangled, disentangled = (rows[strategy] for strategy in STRATEGIES)
-    yield claim(
+    """Yield the claims on the order of the three kinds of data, from the rows of the components called `name`."""
+    single, entangled, disentangled = (pick(rows, strategy) for strategy in STRATEGIES)
+    yield Claim(
         f"{name}: disentangled data is more novel than entangled data",
-        [("disentangled - entangled", estimate(disentangled - entangled))],
+        [("disentangled - entangled", disentangled - entangled)],
     )
-    yield claim(
+    yield Claim(
         f"{name}: entangled data is more novel than data with a single factor",
-        [("entangled - single", estimate(entangled - single))],
+        [("entangled - single", entangled - single)],
     )
 
 

@@ -1,6 +1,6 @@
 """What Figures 4 and 8 of the PRL paper share: disparity runs in which one setting varies."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -31,14 +31,14 @@ def sweep_cells(scale: Scale, setting: str, changes: Mapping[float, Mapping[str,
     """Return the runs of a sweep of `setting`. `changes` has the settings that stand for each of its values."""
     cells = []
     for value, settings in changes.items():
-        study = Study(scale.passive("disparity", 8), methods=METHODS, **settings)
+        study = Study(scale.passive("disparity"), methods=METHODS, **settings)
         cells += labelled(study.cells, sweep=setting, value=value)
     return cells
 
 
-def sweep_table(runs: Sequence[ListedRun]) -> Evidence:
-    """Return a row for each run, with its sweep, its value and its scores."""
-    return Evidence(wide_table(runs)[["sweep", "value", *SCORES]])
+def sweep_table(run: ListedRun) -> Evidence:
+    """Return a run's row, with its sweep, its value and its scores."""
+    return Evidence(wide_table([run])[["sweep", "value", *SCORES]])
 
 
 def draw_sweeps(table: pd.DataFrame, pictures: Pictures) -> Figure:

@@ -22,6 +22,14 @@ class DrawnFigure(NamedTuple):
     claims: pd.DataFrame
 
 
+def _shown(claims: pd.DataFrame) -> pd.DataFrame | None:
+    needed = claims["seeds_needed"].astype("string").fillna("")
+    table = claims.drop(columns="seeds_needed")
+    if needed.ne("").any():
+        table["seeds needed"] = needed
+    return table if len(table) else None
+
+
 def write_reproduction_page(
     root: Path, config: Mapping[str, Any], drawn: Sequence[DrawnFigure], waiting: Sequence[str]
 ) -> None:
@@ -34,16 +42,16 @@ def write_reproduction_page(
         waiting: A sentence about each of the others.
     """
     sections = [
-        Section(f"{name}: {title}", "", {title: drawing}, claims if len(claims) else None)
-        for name, title, drawing, claims in drawn
+        Section(f"{name}: {title}", "", {title: drawing}, _shown(claims)) for name, title, drawing, claims in drawn
     ]
     counts = Counter(verdict for figure in drawn for verdict in figure.claims["verdict"])
     holding, failing, undecided = counts[HOLDS], counts[FAILS], counts[UNDECIDED]
     finding = [
         f"Of {holding + failing + undecided} claims, {holding} hold, {failing} don't hold, and {undecided} are "
         "undecided at this number of seeds.",
-        "A claim holds when its 95% interval over seeds lies on the claimed side, and doesn't when it lies on the "
-        "other. All verdicts are under our reading of the papers.",
+        "A claim holds when its interval over seeds lies on the claimed side, and doesn't when it lies on the other. "
+        "Where seeds are added, it is the 98% interval of the first look that decides, at 6, 12 or 24 seeds; with a "
+        "fixed number it is the 95% interval. All verdicts are under our reading of the papers.",
         *waiting,
     ]
     if config["settings"]["quick"]:

@@ -127,7 +127,7 @@ def raise_failures(table: pd.DataFrame) -> None:
     Raises:
         UserError: With their number and the first cause, if there are any.
     """
-    failed = table[table["status"] == "failed"].drop_duplicates("run")
+    failed = table[table["status"] == "failed"].drop_duplicates("run") if len(table) else table
     if len(failed):
         first = failed.iloc[0]
         raise UserError(

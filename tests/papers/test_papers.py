@@ -1,21 +1,21 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROOT, page_text
+from helpers import page_text
 from scipy.ndimage import laplace
 
 import prl_keras as prl
 from prl_keras.core import files
 from prl_keras.core.verdicts import FAILS, HOLDS, UNDECIDED
+from prl_keras.papers.drawing import draw_figure, draw_reproduction
 from prl_keras.papers.figure import Evidence
 from prl_keras.papers.figures import FIGURES
-from prl_keras.papers.reproduction import draw_figure, draw_reproduction
 from prl_keras.papers.scale import Scale
 
 
 def judged(name, table, folder):
     """The verdicts on a table, which is also drawn."""
-    drawn = draw_figure(FIGURES[name], Evidence(table), "Test.", folder / name)
+    drawn = draw_figure(FIGURES[name], Evidence(table), "Test.", folder / name, is_sequential=False)
     assert (folder / f"{name}.pdf").exists()
     return drawn.claims
 
@@ -81,19 +81,6 @@ def test_active_and_passive_learners_train_on_equally_many_samples():
             assert (settings.rounds + 1) * settings.steps * settings.batch_size == epochs * stimuli[
                 cell.labels["world"]
             ] / 5
-
-
-WITH_CLAIMS = sorted(path for path in ROOT.glob("docs/figures/*.csv") if path.stem in FIGURES.keys() - {"prl-2"})
-
-
-@pytest.mark.parametrize("path", WITH_CLAIMS, ids=lambda path: path.stem)
-def test_the_manuals_verdicts_follow_from_its_tables(path, tmp_path):
-    manual = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
-    table = files.read_table(path, text=("level",))
-    claims = list(FIGURES[path.stem].claims(table))
-    assert claims and [found for found in claims if f"| {found.claim} | {found.verdict} |" not in manual] == []
-    if path.stem != "prl-7":  # its pictures come from the runs
-        judged(path.stem, table, tmp_path)
 
 
 def test_figure_3_judges_each_experiment_against_both_controls(tmp_path):

@@ -3,6 +3,9 @@
 from prl_keras.papers.figure import PaperFigure
 from prl_keras.papers.figures import (
     active_passive,
+    agent_passive,
+    agent_rearing,
+    agent_steering,
     novelty_1b,
     novelty_1c,
     novelty_1d,
@@ -21,7 +24,8 @@ from prl_keras.papers.figures import (
 
 _PRL: list[PaperFigure] = [file.FIGURE for file in (prl_2, prl_3, prl_4, prl_5, prl_6, prl_7, prl_8, stability)]
 _NOVELTY: list[PaperFigure] = [file.FIGURE for file in (novelty_1b, novelty_1c, novelty_1d, novelty_2b, novelty_scenes)]
-_ALL = [*_PRL, priorities.FIGURE, *_NOVELTY, active_passive.FIGURE]
+_ACTIVE: list[PaperFigure] = [file.FIGURE for file in (agent_steering, agent_passive, agent_rearing)]
+_ALL = [*_PRL, priorities.FIGURE, *_NOVELTY, active_passive.FIGURE, *_ACTIVE]
 
 FIGURES = {figure.name: figure for figure in _ALL}
-GROUPS = {"all": _ALL, "prl": _PRL, "novelty": _NOVELTY}
+GROUPS = {"all": _ALL, "prl": _PRL, "novelty": _NOVELTY, "active": _ACTIVE}

@@ -1,15 +1,15 @@
 """Passive weighting beside active choice, which neither paper compares."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from prl_keras.analysis.statistics import estimate, paired
+from prl_keras.analysis.statistics import paired
 from prl_keras.core.errors import UserError
-from prl_keras.papers.claims import MEASURED, Claim, claim
+from prl_keras.papers.claims import Claim, Verdict, measured
 from prl_keras.papers.figure import Evidence, PaperFigure, Pictures, labelled
 from prl_keras.papers.novelty_shared import (
     bandit_cells,
@@ -29,8 +29,8 @@ _CONTROLS = {"prl": "uniform", "bandit": "random"}
 
 def cells(scale: Scale) -> list[Cell]:
     """Return PRL, a bandit and their controls, under two priorities in two worlds."""
-    digits = scale.passive("disparity", 8)  # in the first few epochs, any learner prefers zero disparity
-    mixed = {"experiment": "mixed", "seeds": scale.seed_list(5), "epochs": 3 if scale.quick else 30}
+    digits = scale.passive("disparity")
+    mixed = {"experiment": "mixed", "seeds": scale.seed_list(), "epochs": 3 if scale.quick else 30}
     return [
         *_world_cells("disparity", digits, group_size=1),
         *_world_cells("mixed world", {**mixed, "learning_rate": 0.01}, group_size=4, weight_decay=0.0),
@@ -63,23 +63,22 @@ def _matching_rounds(study: Mapping[str, Any], stimuli: int) -> dict[str, Any]:
     return {**shared, "rounds": _PHASES - 1, "steps": steps, "batch_size": _K, "initial": pulls, "pulls": pulls}
 
 
-def tabulate(runs: Sequence[ListedRun]) -> Evidence:
-    """Return a row for each run and level: the level's share of the winners or pulls, and of the votes."""
-    rows = []
-    for run in runs:
-        result, tested = run.result, run.result.preferences
-        assert tested is not None
-        facts = {**run.labels, "seed": run.seed, "steps": result.steps, "bias": tested.bias, "chance": tested.chance}
-        facts["mir"] = result.code.mir if result.code else None
-        for entry in result.level_entries():
-            if entry.measure in ("won", "pulled"):
-                votes = tested.share_by_level[str(entry.level)]
-                rows.append({**facts, "level": entry.level, "chosen": entry.value, "votes": votes})
+def tabulate(run: ListedRun) -> Evidence:
+    """Return a row for each level: its share of the run's winners or pulls, and of the votes."""
+    result, tested = run.result, run.result.preferences
+    assert tested is not None
+    facts = {**run.labels, "seed": run.seed, "steps": result.steps, "bias": tested.bias, "chance": tested.chance}
+    facts["mir"] = result.code.mir if result.code else None
+    rows = [
+        {**facts, "level": entry.level, "chosen": entry.value, "votes": tested.share_by_level[str(entry.level)]}
+        for entry in result.level_entries()
+        if entry.measure in ("won", "pulled")
+    ]
     return Evidence(pd.DataFrame(rows))
 
 
-def claims(table: pd.DataFrame) -> Iterator[Claim]:
-    """Yield the verdict on each claim."""
+def claims(table: pd.DataFrame) -> Iterator[Claim | Verdict]:
+    """Yield each claim."""
     for (world, priority), rows in table.groupby(["world", "priority"], sort=False):
         name, runs = f"{world}, {priority}", rows.drop_duplicates(["method", "seed"])
         for measure, words in (("bias", "bias"), ("mir", "MIR")):
@@ -88,19 +87,23 @@ def claims(table: pd.DataFrame) -> Iterator[Claim]:
                     f"{method_name(method)} - {control}: {paired(runs, measure, method, control)}"
                     for method, control in _CONTROLS.items()
                 )
-                yield Claim(f"{name}: the effect on {words}", MEASURED, evidence)
+                yield measured(f"{name}: the effect on {words}", evidence, runs["seed"].nunique())
         for column, words in (("chosen", "what they choose"), ("votes", "what they come to encode best")):
             shares = {
                 m: rows[rows["method"] == m].pivot(index="seed", columns="level", values=column)
                 for m in ("prl", "bandit", "uniform")
             }
-            overlap = {m: np.minimum(shares[m], shares["bandit"]).sum(axis="columns") for m in ("prl", "uniform")}
-            found = claim(
+            overlap = {m: _overlap(shares[m], shares["bandit"]) for m in ("prl", "uniform")}
+            yield Claim(
                 f"{name}: in {words}, PRL is more like the bandit than the uniform control is",
-                [("difference", estimate(overlap["prl"] - overlap["uniform"]))],
+                [("difference", overlap["prl"] - overlap["uniform"])],
+                note=f"overlap with the bandit {overlap['prl'].mean():.2f} against {overlap['uniform'].mean():.2f}",
             )
-            means = f"overlap with the bandit {overlap['prl'].mean():.2f} against {overlap['uniform'].mean():.2f}"
-            yield found._replace(evidence=f"{means}; {found.evidence}")
+
+
+def _overlap(first: pd.DataFrame, second: pd.DataFrame) -> pd.Series:
+    """How much two learners' shares of the levels have in common, for each seed that both have."""
+    return np.minimum(*first.align(second, join="inner")).sum(axis="columns")
 
 
 def draw(table: pd.DataFrame, pictures: Pictures) -> Figure:

@@ -1,13 +1,12 @@
 """Figure 1B of the novelty paper: what each unit of the code knows of each factor."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from prl_keras.analysis.statistics import estimate
-from prl_keras.papers.claims import Claim, above, claim
+from prl_keras.papers.claims import Claim, Range
 from prl_keras.papers.figure import Evidence, PaperFigure, Pictures
 from prl_keras.papers.novelty_shared import (
     trained_autoencoders,
@@ -17,23 +16,23 @@ from prl_keras.report.style import method_style, panels
 from prl_keras.storage.listed_runs import ListedRun
 
 
-def tabulate(runs: Sequence[ListedRun]) -> Evidence:
-    """Return a row for each unit and factor of each run, both counted from 1."""
-    rows = []
-    for run in runs:
-        assert run.result.code is not None
-        for (unit, factor), information in np.ndenumerate(run.stored.arrays("code")["information"]):
-            rows.append((unit + 1, factor + 1, information, run.seed, run.result.code.mir))
+def tabulate(run: ListedRun) -> Evidence:
+    """Return a row for each unit and factor, both counted from 1."""
+    assert run.result.code is not None
+    rows = [
+        (unit + 1, factor + 1, information, run.seed, run.result.code.mir)
+        for (unit, factor), information in np.ndenumerate(run.stored.arrays("code")["information"])
+    ]
     return Evidence(pd.DataFrame(rows, columns=["unit", "factor", "information", "seed", "mir"]))
 
 
 def claims(table: pd.DataFrame) -> Iterator[Claim]:
-    """Yield the verdict on each claim."""
-    scores = estimate(table.groupby("seed")["mir"].first())
-    yield claim(
+    """Yield each claim."""
+    scores = table.groupby("seed")["mir"].first()
+    yield Claim(
         "trained on disentangled data, the code is mostly disentangled (MIR above 0.5)",
         [("MIR", scores)],
-        above(0.5),
+        Range(low=0.5),
     )
 
 

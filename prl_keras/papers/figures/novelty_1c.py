@@ -6,8 +6,7 @@ from collections.abc import Iterator
 import pandas as pd
 from matplotlib.figure import Figure
 
-from prl_keras.analysis.statistics import estimate
-from prl_keras.papers.claims import Claim, claim, pick
+from prl_keras.papers.claims import Claim, pick
 from prl_keras.papers.figure import PaperFigure, Pictures
 from prl_keras.papers.novelty_shared import (
     AUTOENCODER_COMPONENTS,
@@ -24,15 +23,14 @@ def _with_gap(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def claims(table: pd.DataFrame) -> Iterator[Claim]:
-    """Yield the verdict on each claim."""
+    """Yield each claim."""
     for name, rows in _with_gap(table).groupby("components", sort=False):
         yield from order_claims(name, rows[rows["factors"] == 3])
         gap = functools.partial(pick, rows, "gap")
         growth = [
-            (f"M = {more} - M = {fewer}", estimate(gap(factors=more) - gap(factors=fewer)))
-            for fewer, more in ((2, 4), (4, 8))
+            (f"M = {more} - M = {fewer}", gap(factors=more) - gap(factors=fewer)) for fewer, more in ((2, 4), (4, 8))
         ]
-        yield claim(f"{name}: the gap grows with the number of factors", growth)
+        yield Claim(f"{name}: the gap grows with the number of factors", growth)
 
 
 def draw(table: pd.DataFrame, pictures: Pictures) -> Figure:
@@ -54,7 +52,7 @@ FIGURE: PaperFigure = PaperFigure(
     title="Novelty of each kind of data: autoencoder",
     caption=CAPTION,
     cells=lambda scale: trained_autoencoders(scale, [2, 3, 4, 8]),
-    tabulate=lambda runs: survey_table(runs, AUTOENCODER_COMPONENTS, ["factors"]),
+    tabulate=lambda run: survey_table(run, AUTOENCODER_COMPONENTS, ["factors"]),
     claims=claims,
     draw=draw,
 )

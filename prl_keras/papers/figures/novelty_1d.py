@@ -23,11 +23,11 @@ from prl_keras.studies.cells import Cell
 def cells(scale: Scale) -> list[Cell]:
     """Return runs that only ever get disentangled scenes."""
     settings = {**scene_settings(scale), **ALWAYS_DISENTANGLED, **surveying(VAE_COMPONENTS)}
-    return bandit_cells(scale.seed_list(5), settings, condition="always disentangled")
+    return bandit_cells(scale.seed_list(), settings, condition="always disentangled")
 
 
 def claims(table: pd.DataFrame) -> Iterator[Claim]:
-    """Yield the verdict on each claim."""
+    """Yield each claim."""
     for name, rows in table.groupby("components", sort=False):
         yield from order_claims(name, rows)
 
@@ -46,7 +46,7 @@ FIGURE: PaperFigure = PaperFigure(
     title="Novelty of each kind of data: discrete VAE",
     caption=CAPTION,
     cells=cells,
-    tabulate=lambda runs: survey_table(runs, VAE_COMPONENTS),
+    tabulate=lambda run: survey_table(run, VAE_COMPONENTS),
     claims=claims,
     draw=draw,
 )

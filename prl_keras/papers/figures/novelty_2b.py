@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from prl_keras.analysis.statistics import estimate
 from prl_keras.papers.agents import (
     CAPTION,
     agent_cells,
@@ -13,7 +12,7 @@ from prl_keras.papers.agents import (
     rounds_table,
     seeker_claims,
 )
-from prl_keras.papers.claims import Claim, claim, pick, within
+from prl_keras.papers.claims import Claim, pick, within
 from prl_keras.papers.figure import PaperFigure
 from prl_keras.papers.novelty_shared import (
     QUICK,
@@ -29,17 +28,17 @@ _CONTROLS = {"random": {"agent": "random"}, "two identical arms": {"arms": ["dis
 def cells(scale: Scale) -> list[Cell]:
     """Return the runs of each agent."""
     shared = {"world": "synthetic", **(QUICK if scale.quick else {})}
-    return agent_cells(scale.seed_list(10), shared, {**_SEEKERS, **_CONTROLS})
+    return agent_cells(scale.seed_list(), shared, {**_SEEKERS, **_CONTROLS})
 
 
 def claims(table: pd.DataFrame) -> Iterator[Claim]:
-    """Yield the verdict on each claim."""
+    """Yield each claim."""
     scores = final_scores(table)
     for agent in _SEEKERS:
         yield from seeker_claims(scores, agent)
-    yield claim(
+    yield Claim(
         f"with two identical arms, the share stays within {EVEN_MARGIN} of one half (our check)",
-        [("share - 0.5", estimate(pick(scores, "share", condition="two identical arms") - 0.5))],
+        [("share - 0.5", pick(scores, "share", condition="two identical arms") - 0.5)],
         within(EVEN_MARGIN),
     )
 

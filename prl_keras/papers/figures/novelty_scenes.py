@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from prl_keras.analysis.statistics import Estimate
 from prl_keras.papers.agents import (
     CAPTION,
     agent_cells,
@@ -15,7 +14,7 @@ from prl_keras.papers.agents import (
     rounds_table,
     seeker_claims,
 )
-from prl_keras.papers.claims import Claim, claim
+from prl_keras.papers.claims import NEGATIVE, Claim
 from prl_keras.papers.figure import PaperFigure
 from prl_keras.papers.novelty_shared import (
     ALWAYS_DISENTANGLED,
@@ -41,22 +40,22 @@ _AGENTS: dict[str, dict[str, Any]] = {
 
 def cells(scale: Scale) -> list[Cell]:
     """Return the runs of each agent."""
-    return agent_cells(scale.seed_list(5), scene_settings(scale), _AGENTS)
+    return agent_cells(scale.seed_list(), scene_settings(scale), _AGENTS)
 
 
 def claims(table: pd.DataFrame) -> Iterator[Claim]:
-    """Yield the verdict on each claim."""
+    """Yield each claim."""
     scores = final_scores(table)
     yield from seeker_claims(scores, "posterior (paper)")
     yield from seeker_claims(scores, "pairs (ours)")
-    yield claim(
+    yield Claim(
         "a learner that only gets disentangled data beats the random agent (our check)",
         mir_gain(scores, "always disentangled"),
     )
-    yield claim(
+    yield Claim(
         "a learner that only gets entangled data falls behind it (our check)",
         mir_gain(scores, "always entangled"),
-        Estimate.below,
+        NEGATIVE,
     )
     yield from seeker_claims(scores, "pairs (ours), 1 arm in 8", "random, 1 arm in 8", chance=1 / 8)
 

@@ -1,14 +1,14 @@
 """Every priority on the disparity task, which the PRL paper sketches but doesn't run."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from prl_keras.analysis.statistics import Estimate, estimate
-from prl_keras.papers.claims import Claim, claim, pick
+from prl_keras.analysis.statistics import estimate
+from prl_keras.papers.claims import NEGATIVE, Claim, Part, pick
 from prl_keras.papers.figure import Evidence, PaperFigure, Pictures, labelled
 from prl_keras.papers.scale import Scale
 from prl_keras.report.style import GREY, PALETTE, panels
@@ -35,8 +35,8 @@ _PRIORITIES: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 def cells(scale: Scale) -> list[Cell]:
-    """Return a short run of each priority, and its uniform control."""
-    base = {"n_test": 2000, **scale.passive("disparity", 2)}
+    """Return a run of each priority, and its uniform control."""
+    base = scale.passive("disparity")
     cells = []
     for name, (family, settings) in _PRIORITIES.items():
         # A uniform run doesn't depend on its priority, so all with one model share a control.
@@ -46,30 +46,30 @@ def cells(scale: Scale) -> list[Cell]:
     return cells
 
 
-def tabulate(runs: Sequence[ListedRun]) -> Evidence:
-    """Return a row for each run, with its scores and the share of its winners that had zero disparity."""
-    table = wide_table(runs).rename(columns={wide_name("won", "0"): "winners_at_zero"})
+def tabulate(run: ListedRun) -> Evidence:
+    """Return a run's row, with its scores and the share of its winners that had zero disparity."""
+    table = wide_table([run]).rename(columns={wide_name("won", "0"): "winners_at_zero"})
     scores = ["bias", "chance", "winners_at_zero", "error_expected", "error_all"]
     return Evidence(table[["priority", "family", "method", "seed", *scores]])
 
 
 def claims(table: pd.DataFrame) -> Iterator[Claim]:
-    """Yield the verdict on each claim."""
+    """Yield each claim."""
 
-    def gain(name: str, measure: str = "bias") -> tuple[str, Estimate]:
+    def gain(name: str, measure: str = "bias") -> Part:
         ours, control = (pick(table, measure, priority=name, method=method) for method in ("prl", "uniform"))
-        return f"{name} - uniform", estimate(ours - control)
+        return f"{name} - uniform", ours - control
 
-    yield claim("compression raises the bias for zero disparity", [gain("compression")])
+    yield Claim("compression raises the bias for zero disparity", [gain("compression")])
     novelties = table.loc[table["family"] == "novelty", "priority"].unique()
     for name in novelties:
-        yield claim(f"novelty as {name} lowers it", [gain(name)], Estimate.below)
-    yield claim("novelty works against compression, in each of its forms", map(gain, novelties), Estimate.below)
+        yield Claim(f"novelty as {name} lowers it", [gain(name)], NEGATIVE)
+    yield Claim("novelty works against compression, in each of its forms", map(gain, novelties), NEGATIVE)
 
-    # In short runs the control's bias is near 1 too, which leaves a priority no room to raise it.
+    # Where the control's bias is near 1 too, a priority has no room to raise it.
     wins = functools.partial(gain, measure="winners_at_zero")
-    yield claim("compression trains on zero disparity more than the control does", [wins("compression")])
-    yield claim("each form of novelty trains on it less", map(wins, novelties), Estimate.below)
+    yield Claim("compression trains on zero disparity more than the control does", [wins("compression")])
+    yield Claim("each form of novelty trains on it less", map(wins, novelties), NEGATIVE)
 
 
 def draw(table: pd.DataFrame, pictures: Pictures) -> Figure:
@@ -84,7 +84,7 @@ def draw(table: pd.DataFrame, pictures: Pictures) -> Figure:
         ours, control = (rows[rows["method"] == method].set_index("seed") for method in ("prl", "uniform"))
         colour = colours[rows["family"].iloc[0]]
         for ax, values in zip(axes[0], (ours["bias"] - control["bias"], ours["winners_at_zero"]), strict=True):
-            found = estimate(values)
+            found = estimate(values.dropna())
             ax.plot([found.low, found.high], [place] * 2, color=colour, alpha=0.3, linewidth=5, solid_capstyle="butt")
             ax.plot(values, [place] * len(values), "o", color=colour, markersize=3.5)
     for ax, line in zip(axes[0], (0, table["chance"].iloc[0]), strict=True):

@@ -1,7 +1,5 @@
 """Figure 2 of the PRL paper: the stimuli of the four experiments."""
 
-from collections.abc import Sequence
-
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -22,15 +20,12 @@ def cells(scale: Scale) -> list[Cell]:
     return [cell for cell in main_cells(scale, methods=["prl"]) if cell.request.settings.seed == FIRST_SEED]
 
 
-def tabulate(runs: Sequence[ListedRun]) -> Evidence:
+def tabulate(run: ListedRun) -> Evidence:
     """Return the audit of each level, and some stimuli at it."""
-    pictures, rows = {}, []
-    for run in runs:
-        experiment, tested = run.labels["experiment"], run.result.preferences
-        assert tested is not None
-        pictures[experiment] = run.stored.arrays("examples")["stimuli"]
-        rows += [{"experiment": experiment, **level} for level in tested.audit.levels]
-    return Evidence(pd.DataFrame(rows), pictures)
+    experiment, tested = run.labels["experiment"], run.result.preferences
+    assert tested is not None
+    rows = [{"experiment": experiment, **level, "seed": run.seed} for level in tested.audit.levels]
+    return Evidence(pd.DataFrame(rows), {experiment: run.stored.arrays("examples")["stimuli"]})
 
 
 def draw(table: pd.DataFrame, pictures: Pictures) -> Figure:

@@ -1,17 +1,17 @@
 """Figure 3 of the PRL paper: its main result."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from prl_keras.analysis.statistics import Estimate
-from prl_keras.papers.claims import Claim, claim
+from prl_keras.papers.claims import NEGATIVE, POSITIVE, Claim
 from prl_keras.papers.figure import Evidence, PaperFigure, Pictures
 from prl_keras.papers.prl_shared import (
     EXPERIMENTS,
     SCORES,
     against_controls,
+    error_by_level,
     main_cells,
 )
 from prl_keras.report import plots
@@ -19,28 +19,30 @@ from prl_keras.report.style import panels
 from prl_keras.storage.listed_runs import ListedRun, wide_name, wide_table
 
 
-def tabulate(runs: Sequence[ListedRun]) -> Evidence:
-    """Return a row for each run, with its scores, its probes and its error at each level."""
-    table = wide_table(runs)
+def tabulate(run: ListedRun) -> Evidence:
+    """Return a run's row, with its scores, its probes and its error at each level."""
+    table = wide_table([run])
     errors = {wide_name("error", level) for experiment in EXPERIMENTS.values() for level in experiment.levels}
     wanted = {"experiment", "classes", *SCORES, "probe_accuracy", "probe_accuracy_converged", *errors}
     return Evidence(table[[column for column in table if column in wanted]])
 
 
 def claims(table: pd.DataFrame) -> Iterator[Claim]:
-    """Yield the verdict on each claim."""
-    claimed = [
-        ("bias", "higher bias", Estimate.above),
-        ("probe_accuracy", "higher probe accuracy", Estimate.above),
-        ("probe_accuracy_converged", "higher probe accuracy once the probe has converged (our check)", Estimate.above),
-        ("error_expected", "lower error at the expected level", Estimate.below),
-        ("error_other", "higher error at the other levels", Estimate.above),
+    """Yield each claim."""
+    statements = [
+        ("bias", "higher bias", POSITIVE),
+        ("probe_accuracy", "higher probe accuracy", POSITIVE),
+        ("probe_accuracy_converged", "higher probe accuracy once the probe has converged (our check)", POSITIVE),
+        ("error_expected", "lower error at the expected level", NEGATIVE),
+        ("error_other", "higher error at the other levels", POSITIVE),
     ]
-    for column, words, judge in claimed:
+    for column, words, claimed in statements:
         if column not in table:
             continue  # data without labels has no probes
         for experiment in table["experiment"].unique():
-            yield claim(f"{experiment}: PRL has {words}", against_controls(table, column, experiment=experiment), judge)
+            yield Claim(
+                f"{experiment}: PRL has {words}", against_controls(table, column, experiment=experiment), claimed
+            )
 
 
 def draw(table: pd.DataFrame, pictures: Pictures) -> Figure:
@@ -60,13 +62,7 @@ def draw(table: pd.DataFrame, pictures: Pictures) -> Figure:
             ax.set(ylabel=label, ylim=(0, 1))
         experiment = EXPERIMENTS[name]
         row[0].set_title(experiment.title, loc="left", weight="bold")
-        places = {wide_name("error", level): place for place, level in enumerate(experiment.levels)}
-        errors = rows.rename(columns=places).melt(["method", "seed"], list(places.values()), var_name="level")
-        for method, part in errors.groupby("method", sort=False):
-            plots.seed_lines(row[3], part, "level", "value", method)
-        plots.level_axis(row[3], experiment.levels, experiment.levels[:1])
-        row[3].set_xlabel(experiment.axis)
-        plots.from_zero(row[3], "test error")
+        error_by_level(row[3], rows, experiment)
     axes[0, 3].legend(ncols=3, loc="lower right", columnspacing=0.8, handlelength=1.2)
     return figure
 

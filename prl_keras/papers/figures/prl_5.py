@@ -1,7 +1,7 @@
 """Figure 5 of the PRL paper: how energy and error make up the priority."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -9,13 +9,12 @@ import tensorflow as tf
 from matplotlib.figure import Figure
 
 from prl_keras.analysis.measurement import BATCH, Observer
-from prl_keras.analysis.statistics import estimate
-from prl_keras.papers.claims import Claim, claim
+from prl_keras.papers.claims import Claim
 from prl_keras.papers.figure import Evidence, PaperFigure, Pictures
 from prl_keras.papers.prl_shared import (
     EXPERIMENTS,
     prl_beside_uniform,
-    trained_networks,
+    trained_network,
 )
 from prl_keras.report import plots
 from prl_keras.report.style import GREY, method_name, panels
@@ -26,20 +25,19 @@ from prl_keras.tasks.task import Task
 _EARLY_EPOCHS = (10, 1)  # at which PRL is looked at too
 
 
-def tabulate(runs: Sequence[ListedRun]) -> Evidence:
+def tabulate(run: ListedRun) -> Evidence:
     """Return the mean energy, error, priority and wins in test batches, by disparity and by digit."""
-    tables = []
-    for run, task, network, observer in trained_networks(runs):
-        assert run.result.weighting is not None
-        method, last = run.labels["method"], run.result.weighting.epochs
-        early = [epoch for epoch in _EARLY_EPOCHS if epoch < last and method != "uniform"]
-        for epoch in [last, *early]:  # the last first, since those are the weights that the network has
-            if epoch != last:
-                network.load_weights(run.stored.weights_file(epoch))
-            samples = scored_samples(task, observer, run.seed)
-            for by in ("disparity", "digit"):
-                means = samples.groupby(by).mean(numeric_only=True).rename_axis("value").reset_index()
-                tables.append(means.assign(by=by, epoch=epoch, method=method, seed=run.seed))
+    assert run.result.weighting is not None
+    task, network, observer = trained_network(run)
+    method, last, tables = run.labels["method"], run.result.weighting.epochs, []
+    early = [epoch for epoch in _EARLY_EPOCHS if epoch < last and method != "uniform"]
+    for epoch in [last, *early]:  # the last first, since those are the weights that the network has
+        if epoch != last:
+            network.load_weights(run.stored.weights_file(epoch))
+        samples = scored_samples(task, observer, run.seed)
+        for by in ("disparity", "digit"):
+            means = samples.groupby(by).mean(numeric_only=True).rename_axis("value").reset_index()
+            tables.append(means.assign(by=by, epoch=epoch, method=method, seed=run.seed))
     columns = ["method", "seed", "epoch", "by", "value", "energy", "error", "priority", "win_rate"]
     return Evidence(pd.concat(tables)[columns])
 
@@ -68,7 +66,7 @@ def scored_samples(task: Task, observer: Observer, seed: int) -> pd.DataFrame:
 
 
 def claims(table: pd.DataFrame) -> Iterator[Claim]:
-    """Yield the verdict on each claim."""
+    """Yield each claim."""
 
     def wide(column: str, by: str, method: str, epoch: int) -> pd.DataFrame:
         rows = table[(table["by"] == by) & (table["method"] == method) & (table["epoch"] == epoch)]
@@ -76,23 +74,21 @@ def claims(table: pd.DataFrame) -> Iterator[Claim]:
 
     last = table["epoch"].max()
     spread = {by: wide("energy", by, "prl", last).std(axis="columns") for by in ("digit", "disparity")}
-    yield claim(
+    yield Claim(
         "energy varies more with the digit than with disparity",
-        [("difference of SDs", estimate(spread["digit"] - spread["disparity"]))],
+        [("difference of SDs", spread["digit"] - spread["disparity"])],
     )
     leads = []
     for epoch in sorted(table.loc[table["method"] == "prl", "epoch"].unique()):
         priority = wide("priority", "disparity", "prl", epoch)
-        leads.append(
-            (f"lead at epoch {epoch}", estimate(priority["0"] - priority.drop(columns="0").max(axis="columns")))
-        )
-    yield claim("PRL's priority peaks at zero disparity from the first epoch", leads)
+        leads.append((f"lead at epoch {epoch}", priority["0"] - priority.drop(columns="0").max(axis="columns")))
+    yield Claim("PRL's priority peaks at zero disparity from the first epoch", leads)
     wins = wide("win_rate", "digit", "uniform", last)
     if {"1", "7"} < set(wins):
         rest = wins.drop(columns=["1", "7"]).mean(axis="columns")
-        yield claim(
+        yield Claim(
             "the uniform model would favour the digits 1 and 7 over the mean of the rest",
-            [(f"{d} - the rest", estimate(wins[d] - rest)) for d in "17"],
+            [(f"{d} - the rest", wins[d] - rest) for d in "17"],
         )
 
 

@@ -1,13 +1,12 @@
 """Figure 6 of the PRL paper: the learning curves of its main runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from prl_keras.analysis.statistics import Estimate, estimate
-from prl_keras.papers.claims import Claim, below, claim, pick
+from prl_keras.papers.claims import NEGATIVE, POSITIVE, Claim, Range, pick
 from prl_keras.papers.figure import Evidence, PaperFigure, Pictures
 from prl_keras.papers.prl_shared import (
     EXPERIMENTS,
@@ -21,36 +20,32 @@ from prl_keras.storage.listed_runs import ListedRun, overall_histories
 LOSS_MARGIN = 0.05  # "doesn't rise", as a share of the loss
 
 
-def tabulate(runs: Sequence[ListedRun]) -> Evidence:
-    """Return a row for each epoch of each run, with the number of colours that it was shown in the epoch."""
-    tables = []
-    for run in runs:
-        shown = run.stored.history.by_level("shown").reindex(columns=EXPERIMENTS["onset"].levels)
-        tables.append(overall_histories([run]).assign(colours=(shown > 0).sum(axis="columns")))
+def tabulate(run: ListedRun) -> Evidence:
+    """Return a row for each epoch, with the number of colours that the run was shown in it."""
+    shown = run.stored.history.by_level("shown").reindex(columns=EXPERIMENTS["onset"].levels)
+    table = overall_histories([run]).assign(colours=(shown > 0).sum(axis="columns"))
     columns = ["experiment", "method", "seed", "epoch", "loss", "test_error", "test_error_expected", "colours"]
-    return Evidence(pd.concat(tables)[columns])
+    return Evidence(table[columns])
 
 
 def claims(table: pd.DataFrame) -> Iterator[Claim]:
-    """Yield the verdict on each claim."""
+    """Yield each claim."""
     for experiment, rows in table.groupby("experiment", sort=False):
         final = rows[rows["epoch"] == rows["epoch"].max()]
-        yield claim(
-            f"{experiment}: PRL ends with the lowest training loss", against_controls(final, "loss"), Estimate.below
-        )
-        yield claim(
+        yield Claim(f"{experiment}: PRL ends with the lowest training loss", against_controls(final, "loss"), NEGATIVE)
+        yield Claim(
             f"{experiment}: PRL ends with the highest error over all levels", against_controls(final, "test_error")
         )
     onset = table[(table["experiment"] == "onset") & (table["method"] == "prl")]
-    for colours, text, judge in (
-        (2, "rises when green arrives", Estimate.above),
-        (3, f"rises by under {LOSS_MARGIN:.0%} when blue arrives", below(LOSS_MARGIN)),
+    for colours, text, claimed in (
+        (2, "rises when green arrives", POSITIVE),
+        (3, f"rises by under {LOSS_MARGIN:.0%} when blue arrives", Range(high=LOSS_MARGIN)),
     ):
         epoch = onset.loc[onset["colours"] >= colours, "epoch"].min()
         if epoch > 1:
             before = onset.loc[onset["epoch"] < epoch, "epoch"].max()  # tiny epochs aren't all measured
             rise = pick(onset, "loss", epoch=epoch) / pick(onset, "loss", epoch=before) - 1
-            yield claim(f"onset: PRL's loss {text}", [(f"relative change at epoch {epoch}", estimate(rise))], judge)
+            yield Claim(f"onset: PRL's loss {text}", [(f"relative change at epoch {epoch}", rise)], claimed)
 
 
 def draw(table: pd.DataFrame, pictures: Pictures) -> Figure:

@@ -1,6 +1,6 @@
 """Figure 7 of the PRL paper: how the code is laid out, and what random codes decode to."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -11,13 +11,13 @@ from sklearn.model_selection import KFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from prl_keras.analysis.measurement import BATCH
-from prl_keras.analysis.statistics import Estimate, estimate
-from prl_keras.papers.claims import Claim, above, below, claim, pick
+from prl_keras.papers.claims import NEGATIVE, Claim, Part, Range, pick
 from prl_keras.papers.figure import Evidence, PaperFigure, Pictures
 from prl_keras.papers.prl_shared import (
     prl_beside_uniform,
-    trained_networks,
+    trained_network,
 )
+from prl_keras.papers.scale import FIRST_SEED
 from prl_keras.report import plots
 from prl_keras.report.style import method_name, method_style, panels
 from prl_keras.storage.listed_runs import ListedRun
@@ -27,28 +27,27 @@ _EMBEDDED = 1000
 _DISPARITIES = ("0", "4")
 
 
-def tabulate(runs: Sequence[ListedRun]) -> Evidence:
-    """Return a row of scores for each run. The pictures are of the first seed."""
-    table, pictures = [], {}
-    for run, task, network, observer in trained_networks(runs):
-        method, split = run.labels["method"], task.source.test
-        rows = split.spread(_EMBEDDED)
-        labels, places = np.asarray(split.labels)[rows], np.arange(len(rows))
-        every_variant = observer.at_every_level(task, rows, ["code"])["code"]
-        codes = every_variant[places % task.variants, places]  # (stimuli, levels, units)
-        codes_at = {name: codes[:, task.levels.index(name)] for name in _DISPARITIES}
-        scores = {f"neighbour_accuracy_{name}": neighbour_accuracy(each, labels) for name, each in codes_at.items()}
+def tabulate(run: ListedRun) -> Evidence:
+    """Return a run's row of scores, and for the first seed its pictures."""
+    task, network, observer = trained_network(run)
+    method, split = run.labels["method"], task.source.test
+    rows = split.spread(_EMBEDDED)
+    labels, places = np.asarray(split.labels)[rows], np.arange(len(rows))
+    every_variant = observer.at_every_level(task, rows, ["code"])["code"]
+    codes = every_variant[places % task.variants, places]  # (stimuli, levels, units)
+    codes_at = {name: codes[:, task.levels.index(name)] for name in _DISPARITIES}
+    scores = {f"neighbour_accuracy_{name}": neighbour_accuracy(each, labels) for name, each in codes_at.items()}
 
-        # The paper doesn't say how it draws codes. Ours have each unit's mean and spread over all disparities.
-        random = np.random.default_rng(run.seed).normal(codes.mean((0, 1)), codes.std((0, 1)), (500, codes.shape[2]))
-        decoded = network.decode(random.astype(np.float32)).numpy()
-        at_smallest_disparity = task.present(split, rows[:BATCH], task.levels.index("2"), 0)
-        scores["eye_difference"] = eye_difference(decoded) / eye_difference(at_smallest_disparity)
-        table.append({"method": method, "seed": run.seed, **scores})
-        if run.seed == runs[0].seed:
-            embedded = TSNE(random_state=0, max_iter=500).fit_transform(np.concatenate(list(codes_at.values())))
-            pictures.update({f"{method}_decoded": decoded[:24], f"{method}_tsne": embedded, "labels": labels})
-    return Evidence(pd.DataFrame(table), pictures)
+    # The paper doesn't say how it draws codes. Ours have each unit's mean and spread over all disparities.
+    random = np.random.default_rng(run.seed).normal(codes.mean((0, 1)), codes.std((0, 1)), (500, codes.shape[2]))
+    decoded = network.decode(random.astype(np.float32)).numpy()
+    at_smallest_disparity = task.present(split, rows[:BATCH], task.levels.index("2"), 0)
+    scores["eye_difference"] = eye_difference(decoded) / eye_difference(at_smallest_disparity)
+    table = pd.DataFrame([{"method": method, "seed": run.seed, **scores}])
+    if run.seed != FIRST_SEED:
+        return Evidence(table)
+    embedded = TSNE(random_state=0, max_iter=500).fit_transform(np.concatenate(list(codes_at.values())))
+    return Evidence(table, {f"{method}_decoded": decoded[:24], f"{method}_tsne": embedded, "labels": labels})
 
 
 def neighbour_accuracy(codes: np.ndarray, labels: np.ndarray) -> float:
@@ -64,30 +63,30 @@ def eye_difference(stimuli: np.ndarray) -> float:
 
 
 def claims(table: pd.DataFrame) -> Iterator[Claim]:
-    """Yield the verdict on each claim."""
+    """Yield each claim."""
 
-    def score(method: str, column: str) -> tuple[str, Estimate]:
-        return column.replace("_", " "), estimate(pick(table, column, method=method))
+    def score(method: str, column: str) -> Part:
+        return column.replace("_", " "), pick(table, column, method=method)
 
-    clustered = above(CLUSTERED)
-    yield claim("PRL's codes cluster by digit at zero disparity", [score("prl", "neighbour_accuracy_0")], clustered)
-    yield claim(
+    clustered = Range(low=CLUSTERED)
+    yield Claim("PRL's codes cluster by digit at zero disparity", [score("prl", "neighbour_accuracy_0")], clustered)
+    yield Claim(
         "PRL's codes don't cluster by digit at disparity 4",
         [score("prl", "neighbour_accuracy_4")],
-        below(CLUSTERED),
+        Range(high=CLUSTERED),
     )
-    yield claim(
+    yield Claim(
         "the uniform model's codes cluster by digit at both",
         [score("uniform", f"neighbour_accuracy_{d}") for d in (0, 4)],
         clustered,
     )
-    yield claim(
+    yield Claim(
         "the eyes of PRL's decoded random codes differ by less than half of what a disparity of 2 gives",
         [score("prl", "eye_difference")],
-        below(0.5),
+        Range(high=0.5),
     )
     gap = pick(table, "eye_difference", method="prl") - pick(table, "eye_difference", method="uniform")
-    yield claim("they differ less than the uniform model's", [("PRL - uniform", estimate(gap))], Estimate.below)
+    yield Claim("they differ less than the uniform model's", [("PRL - uniform", gap)], NEGATIVE)
 
 
 def draw(table: pd.DataFrame, pictures: Pictures) -> Figure:

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from prl_keras.analysis.statistics import Estimate, estimate
-from prl_keras.papers.claims import Claim, below, claim, pick, within
+from prl_keras.papers.claims import NEGATIVE, Claim, Range, pick, within
 from prl_keras.papers.figure import PaperFigure
 from prl_keras.papers.prl_shared import (
     BIAS_MARGIN,
@@ -28,7 +27,7 @@ def cells(scale: Scale) -> list[Cell]:
 
 
 def claims(table: pd.DataFrame) -> Iterator[Claim]:
-    """Yield the verdict on each claim."""
+    """Yield each claim."""
 
     def at(column: str, method: str, sweep: str, value: int) -> pd.Series:
         return pick(table, column, method=method, sweep=sweep, value=value)
@@ -37,36 +36,34 @@ def claims(table: pd.DataFrame) -> Iterator[Claim]:
         return at("bias", "prl", "k", k) - at("bias", "uniform", "k", k)
 
     changes = [
-        (f"{n} - 250", estimate(at("bias", "prl", "batch_size", n) - at("bias", "prl", "batch_size", 250)))
-        for n in (50, 2000)
+        (f"{n} - 250", at("bias", "prl", "batch_size", n) - at("bias", "prl", "batch_size", 250)) for n in (50, 2000)
     ]
-    yield claim(f"PRL's bias stays within {BIAS_MARGIN} across batch sizes", changes, within(BIAS_MARGIN))
+    yield Claim(f"PRL's bias stays within {BIAS_MARGIN} across batch sizes", changes, within(BIAS_MARGIN))
     fading = [
-        (f"{m}, 2000 - 50", estimate(at("bias", m, "batch_size", 2000) - at("bias", m, "batch_size", 50)))
-        for m in CONTROLS
+        (f"{m}, 2000 - 50", at("bias", m, "batch_size", 2000) - at("bias", m, "batch_size", 50)) for m in CONTROLS
     ]
-    yield claim("the controls' bias fades with large batches", fading, Estimate.below)
-    yield claim(
+    yield Claim("the controls' bias fades with large batches", fading, NEGATIVE)
+    yield Claim(
         "PRL's advantage in bias is largest at k = 50",
-        [(f"50 - {k}", estimate(advantage(50) - advantage(k))) for k in (25, 100, 200)],
+        [(f"50 - {k}", advantage(50) - advantage(k)) for k in (25, 100, 200)],
     )
-    yield claim(
+    yield Claim(
         f"at k = 200 the advantage is under {BIAS_MARGIN}",
-        [("PRL - uniform", estimate(advantage(200)))],
-        below(BIAS_MARGIN),
+        [("PRL - uniform", advantage(200))],
+        Range(high=BIAS_MARGIN),
     )
     falls = [
-        (f"{m}, {large} - {small}", estimate(at("error_all", m, "latent", large) - at("error_all", m, "latent", small)))
+        (f"{m}, {large} - {small}", at("error_all", m, "latent", large) - at("error_all", m, "latent", small))
         for m in METHODS
         for small, large in ((2, 6), (6, 16))
     ]
-    yield claim("the error falls as the code grows", falls, Estimate.below)
+    yield Claim("the error falls as the code grows", falls, NEGATIVE)
     wins = [
         (f"size {n}, {name}", found)
         for n in (6, 16)
         for name, found in against_controls(table, "error_expected", sweep="latent", value=n)
     ]
-    yield claim("from size 6 up, PRL has the lowest error at zero disparity", wins, Estimate.below)
+    yield Claim("from size 6 up, PRL has the lowest error at zero disparity", wins, NEGATIVE)
 
 
 FIGURE: PaperFigure = PaperFigure(

@@ -1,11 +1,11 @@
 """How often the preference for zero disparity forms and lasts, which the PRL paper doesn't ask."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from prl_keras.papers.claims import MEASURED, Claim
+from prl_keras.papers.claims import Verdict, measured
 from prl_keras.papers.figure import Evidence, PaperFigure, Pictures
 from prl_keras.papers.prl_shared import (
     EXPERIMENTS,
@@ -24,26 +24,26 @@ SETTLED = 5  # before this epoch, the controls' bias can be near 1 too
 def cells(scale: Scale) -> list[Cell]:
     """Return PRL's runs under both ways to draw disparities."""
     conditions = {"magnitude": {}, "signed": {"options.draw": "signed"}}
-    return Study(scale.passive("disparity", 15, seeds=8), methods=["prl"], conditions=conditions).cells
+    return Study(scale.passive("disparity"), methods=["prl"], conditions=conditions).cells
 
 
-def tabulate(runs: Sequence[ListedRun]) -> Evidence:
-    """Return the bias after each epoch of each run."""
-    table = overall_histories(runs).rename(columns={"condition": "draw"})
+def tabulate(run: ListedRun) -> Evidence:
+    """Return the bias after each epoch."""
+    table = overall_histories([run]).rename(columns={"condition": "draw"})
     return Evidence(table[["draw", "seed", "epoch", "test_bias"]])
 
 
-def claims(table: pd.DataFrame) -> Iterator[Claim]:
+def claims(table: pd.DataFrame) -> Iterator[Verdict]:
     """Yield how many seeds met each fate."""
     for draw, rows in table.groupby("draw", sort=False):
         bias = rows[rows["epoch"] >= min(SETTLED, rows["epoch"].max())].groupby("seed")["test_bias"]
         formed, lasted = bias.max() >= FORMED, bias.last() >= FORMED
         counts = f"never formed in {(~formed).sum()}, formed and decayed in {(formed & ~lasted).sum()}"
         counts += f", and lasted in {lasted.sum()}"
-        yield Claim(
+        yield measured(
             f"{draw} draws: how often the bias is {FORMED} or more from epoch {SETTLED} on",
-            MEASURED,
             f"of {len(formed)} seeds, it {counts}",
+            len(formed),
         )
 
 

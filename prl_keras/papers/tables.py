@@ -1,0 +1,136 @@
+"""The tables in a reproduction's `figures/`. They hold all that verdicts need, so the runs' weights may be gone."""
+
+import re
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from prl_keras.core import files
+from prl_keras.papers.figure import Evidence, PaperFigure
+from prl_keras.report.frame import seed_names
+from prl_keras.storage.folders import unused_name
+from prl_keras.storage.listed_runs import ListedRun, gather
+from prl_keras.storage.stored_run import RESULT
+
+#: The columns that tie a row to its run. A `series` is the runs of a figure that differ only in their seed.
+KEY = ["series", "run"]
+RUNS = "runs.csv"
+Entry = Mapping[str, Any]
+
+
+def read_evidence(folder: Path, name: str) -> Evidence:
+    """Return what a `folder` of tables has of the figure with this `name`, which may be nothing."""
+    table, pictures = folder / f"{name}.csv", folder / f"{name}.npz"
+    return Evidence(
+        files.read_table(table, text=("level",)) if table.exists() else pd.DataFrame(columns=KEY),
+        files.read_arrays(pictures) if pictures.exists() else {},
+    )
+
+
+def _read_runs(folder: Path) -> pd.DataFrame:
+    columns = ["run", "data", "length", "n_train", "n_test"]
+    return files.read_table(folder / RUNS) if (folder / RUNS).exists() else pd.DataFrame(columns=columns)
+
+
+def keys_in(table: pd.DataFrame) -> set[tuple[int, str]]:
+    """Return the series and the name of each run that a `table` has rows of. One of format 1 names none."""
+    return set(table[KEY].itertuples(index=False, name=None)) if set(KEY) <= set(table) else set()
+
+
+def key_of(entry: Entry) -> tuple[int, str]:
+    """Return the series and the name of the run that a config lists as `entry`."""
+    return entry["series"], entry["run"]
+
+
+class Tables:
+    """Keeps the tables of a reproduction in step with its runs.
+
+    Args:
+        root: The reproduction's folder.
+        earlier: A folder of tables from another reproduction, whose rows stand in for runs that aren't here.
+    """
+
+    def __init__(self, root: Path, earlier: Path | None = None) -> None:
+        self.root, self.folder = root, root / "figures"
+        self._sources = [self.folder] if earlier is None else [self.folder, earlier]
+        self._tabulated: set[tuple[str, int, str]] = set()
+
+    def known(self, name: str) -> set[tuple[int, str]]:
+        """Return the series and the name of each run of which there are rows, in the figure with this `name`."""
+        return set().union(*(keys_in(read_evidence(source, name).table) for source in self._sources))
+
+    def update(self, figure: PaperFigure, entries: Sequence[Entry]) -> Evidence:
+        """Write the rows that there are of a `figure`'s listed `entries`, and no others, and return them.
+
+        A run that is here counts for more than any stored rows, which somebody may have edited.
+        """
+        stored = [read_evidence(source, figure.name) for source in self._sources]
+        usable = [evidence for evidence in reversed(stored) if keys_in(evidence.table)]
+        rows = {key: part for evidence in usable for key, part in evidence.table.groupby(KEY)}
+        pictures: dict[str, Any] = {}
+        sizes = []
+        for evidence in usable:
+            if not keys_in(evidence.table).isdisjoint(map(key_of, entries)):
+                pictures.update(evidence.pictures)
+        for entry, run in zip(entries, gather(entries, self.root), strict=True):
+            key = key_of(entry)
+            if run.is_finished and (key not in rows or (figure.name, *key) not in self._tabulated):
+                evidence = figure.tabulate(run)
+                rows[key] = evidence.table.assign(series=entry["series"], run=run.name)
+                pictures.update(evidence.pictures)
+                sizes.append(_size_of(run))
+                self._tabulated.add((figure.name, *key))
+        kept = [rows[key_of(entry)] for entry in entries if key_of(entry) in rows]
+        self._keep_only_copy(figure.name, stored[0].table, set(map(key_of, entries)))
+        self._write(figure.name, kept, pictures, sizes)
+        return read_evidence(self.folder, figure.name)
+
+    def _keep_only_copy(self, name: str, table: pd.DataFrame, listed: set[tuple[int, str]]) -> None:
+        """Rows that are about to be dropped may be all that is left of their runs."""
+        if all((self.root / "runs" / run / RESULT).exists() for _, run in keys_in(table) - listed):
+            return
+        aside = unused_name(self.folder, "replaced")
+        aside.mkdir()
+        for file in (RUNS, f"{name}.csv", f"{name}.npz"):
+            if (self.folder / file).exists():
+                shutil.copyfile(self.folder / file, aside / file)
+
+    def _write(self, name: str, rows: list[pd.DataFrame], pictures: dict[str, Any], sizes: list[dict]) -> None:
+        known = [pd.DataFrame(sizes), *map(_read_runs, self._sources)]
+        if rows:
+            runs = pd.concat([part for part in known if len(part)] or known).drop_duplicates("run").sort_values("run")
+            files.write_table(self.folder / RUNS, runs.convert_dtypes())
+            if pictures:
+                files.write_arrays(self.folder / f"{name}.npz", pictures)
+            table = pd.concat(rows)
+            files.write_table(self.folder / f"{name}.csv", table[[*table.columns.drop(KEY), *KEY]])
+        else:
+            files.remove(self.folder / f"{name}.csv")
+            files.remove(self.folder / f"{name}.npz")
+
+
+def _size_of(run: ListedRun) -> dict[str, Any]:
+    result, tested = run.result, run.result.preferences
+    in_epochs = result.weighting and run.stored.config["settings"].get("epochs")
+    return {
+        "run": run.name,
+        "data": re.sub(r" with \d+ factors", "", result.data),
+        "length": f"{in_epochs} epochs" if in_epochs else f"{result.steps:,} steps",
+        "n_train": tested and tested.n_train,
+        "n_test": tested and tested.n_test,
+    }
+
+
+def scale_in_words(folder: Path, names: Iterable[str]) -> str:
+    """Return the data, scale and seeds of the runs with these `names`, from a `folder` of tables."""
+    runs = pd.DataFrame({"run": list(dict.fromkeys(names))}).merge(_read_runs(folder))
+    parts = []
+    for data, group in runs.groupby("data", sort=False):
+        sizes = group[["n_train", "n_test"]].max()
+        counts = " ({:,.0f} training and {:,.0f} test stimuli)".format(*sizes) if sizes.notna().all() else ""
+        seeds = seed_names(group["run"].str.extract(r"-seed(\d+)-")[0])
+        parts.append(f"{data}{counts}, {' or '.join(group['length'].unique())}, {seeds}")
+    return f"{'; '.join(parts)}."
