@@ -20,7 +20,7 @@ Subject = Annotated[
     str,
     Argument(
         metavar="EXPERIMENT|FILE.toml",
-        help="disparity, symmetry, itd, onset, categories, conditions, mixed, or a file.",
+        help="disparity, symmetry, itd, onset, categories, conditions, mixed, vergence, orienting, or a file.",
     ),
 ]
 WorldOrSubject = Annotated[
@@ -43,9 +43,9 @@ def _summary(result: dict[str, Any]) -> str:
     from prl_keras.report.learning_words import learning_finding
     from prl_keras.storage.results import Learning
 
-    if result.get("learned") is False and result["steps"]:
+    if result.get("learned") is False and result.get("trained_on", result["steps"]):
         return " ".join(learning_finding(Learning.model_validate(result)))
-    names = ("bias", "chance", "probe_accuracy", "probe_accuracy_converged", "disentangled_share", "mir")
+    names = ("final_error", "bias", "chance", "probe_accuracy", "probe_accuracy_converged", "disentangled_share", "mir")
     return ", ".join(f"{name} {result[name]:.3f}" for name in names if result.get(name) is not None)
 
 
@@ -140,17 +140,27 @@ def reproduce(
         Argument(
             metavar="FIGURE...",
             help="prl-2 to prl-8, stability, priorities, novelty-1b, novelty-1c, novelty-1d, novelty-2b, "
-            "novelty-scenes, active-passive; or prl, novelty or all.",
+            "novelty-scenes, active-passive, agent-steering, agent-passive, agent-rearing; or prl, novelty, active "
+            "or all.",
         ),
     ],
     out: Out,
     quick: Annotated[bool, Option("--quick", help="Tiny runs on the bundled data, to see that it works.")] = False,
     data: Annotated[str | None, Option(metavar="SRC", help="The digits; mnist by default.")] = None,
     audio: Annotated[str | None, Option(metavar="SRC", help="The recordings; audiomnist by default.")] = None,
+    photos: Annotated[
+        str | None, Option(metavar="DIR", help="Photographs to cut an agent's patches from; else dead leaves.")
+    ] = None,
     shapes: Annotated[
         str | None, Option(metavar="SRC", help="tfds:shapes3d or 3dshapes.h5; else rendered scenes.")
     ] = None,
-    seeds: Annotated[int | None, Option(metavar="N", min=1, help="How many seeds, counted from 20.")] = None,
+    seeds: Annotated[int | None, Option(metavar="N", min=1, help="A fixed number of seeds, counted from 20.")] = None,
+    most_seeds: Annotated[
+        int | None, Option(metavar="N", help="Stop adding seeds for open claims at 6, 12 or 24 (the default).")
+    ] = None,
+    tables: Annotated[
+        Path | None, Option(metavar="DIR", help="Go on from the tables in an earlier reproduction's figures/.")
+    ] = None,
     epochs: Annotated[int | None, Option(metavar="N", help="Epochs on the digits and the recordings.")] = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
@@ -159,8 +169,9 @@ def reproduce(
     _become_parent()
     from prl_keras.papers import reproduction
 
-    scale = given(None, None, data=data, audio=audio, shapes=shapes, seeds=seeds, epochs=epochs)
-    verdicts = reproduction.reproduce(figures, out, quick=quick, jobs=jobs, scheduler=scheduler, **scale)
+    stimuli = {"data": data, "audio": audio, "photos": photos, "shapes": shapes}
+    scale = given(None, None, **stimuli, seeds=seeds, most_seeds=most_seeds, epochs=epochs)
+    verdicts = reproduction.reproduce(figures, out, quick=quick, tables=tables, jobs=jobs, scheduler=scheduler, **scale)
     for claim in verdicts.itertuples():
         typer.echo(f"{claim.figure}: {claim.claim}: {claim.verdict}")
     _done(out)
@@ -176,7 +187,10 @@ def tune(
     epochs: Epochs = None,
     tuner: Annotated[str | None, Option(help="random (the default), grid, bayesian or hyperband.")] = None,
     objective: Annotated[
-        str | None, Option(help="balanced (the default), bias, probe_accuracy, error_expected or error_all.")
+        str | None,
+        Option(
+            help="balanced (the default), bias, probe_accuracy, error_expected, error_all, or an agent's final_error."
+        ),
     ] = None,
     seed: Annotated[
         int | None, Option(metavar="S", help="Fixes the tuner's draws. Trials train on --set 'seeds=[0, 1]'.")
@@ -214,6 +228,24 @@ def explore(
 ) -> None:
     """Let a bandit choose what a model learns from. Repeat the command to resume."""
     _run_one(given(subject, set_, learner="bandit", agent=agent, data=data, seed=seed), out, threads)
+
+
+@app.command(epilog="Example: prl act vergence --agent active --seed 0 --out runs/agent")
+def act(
+    subject: Annotated[str, Argument(metavar="EXPERIMENT|FILE.toml", help="vergence, orienting, or a file.")],
+    out: Out,
+    agent: Annotated[
+        str | None,
+        Option(help="active (the default), random, untrained, frozen-active, frozen-prl or frozen-uniform."),
+    ] = None,
+    data: Data = None,
+    steps: Steps = None,
+    seed: Seed = None,
+    threads: Threads = None,
+    set_: Set = None,
+) -> None:
+    """Let an agent learn to see, and to move its eyes or its head. Repeat the command to resume."""
+    _run_one(given(subject, set_, learner="agent", agent=agent, data=data, steps=steps, seed=seed), out, threads)
 
 
 @app.command(epilog="Example: prl audit symmetry")

@@ -16,7 +16,7 @@ Data = Annotated[
 ]
 Steps = Annotated[
     int | None,
-    Option("--steps", metavar="N", help="Steps of training; 7,200 by default. A bandit's are those of a round."),
+    Option("--steps", metavar="N", help="Steps of training: 7,200, an agent's 2,000, or those of a bandit's round."),
 ]
 Epochs = Annotated[int | None, Option("--epochs", metavar="N", help="Passes over the data, in place of --steps.")]
 Seed = Annotated[int | None, Option("--seed", metavar="S", help="Fixes weights, order and levels; 0 by default.")]
