@@ -1,4 +1,4 @@
-"""The settings of a search. The manual's page on tuning explains each of them."""
+"""The settings of a search."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
@@ -17,13 +17,21 @@ class SearchSettings(Settings):
 
     run: dict[str, Any] = {}
     space: dict[str, Any] = {}
+    """From a setting to the values to try, which are a list or a range."""
     objective: Any = "balanced"
+    """What makes a trial good. For an agent the default is `final_error`."""
     tuner: Literal["random", "grid", "bayesian", "hyperband"] = "random"
+    """`random`, `grid`, `bayesian` or `hyperband`. For Hyperband, the length is that of the longest trial."""
     trials: Count = 20
+    """At most so many; repeat the command with more to go on. Hyperband's default is its whole schedule."""
     seeds: list[Seed] = [0, 1]
+    """Each trial trains once for each, since one seed can lock onto the wrong level."""
     seed: Seed = 0
+    """Fixes the tuner's draws."""
     checkpoints: Annotated[Count, Field(le=100)] = 4
+    """The most moments at which a trial is scored."""
     finalists: Count = 3
+    """So many of the best settings are tested again."""
 
     @classmethod
     def essential(cls, described: Mapping[str, Any], data: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The settings that a study has beside those of its runs. The manual's page on studies explains each of them."""
+"""The settings that a study has beside those of its runs."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,10 +13,15 @@ class Behaviour(Settings):
     """Where people's responses are, and how to read them. The arguments are those of `analysis.item_agreement`."""
 
     table: str | Path
+    """The file, or a folder with one for each participant."""
     columns: dict[str, str] = {}
+    """From our names of the columns, such as `file` and `rating`, to yours."""
     reversed: bool = False
+    """A higher rating means less liked."""
     keys: list[str | int] | None = None
+    """For choices, the two responses that stand for left and right."""
     where: dict[str, Any] = {}
+    """Only rows with these values in these columns count."""
 
     @classmethod
     def of(cls, given: Any) -> Self:
@@ -30,12 +35,22 @@ class StudySettings(Settings):
     kind: ClassVar[str] = "study"
 
     seeds: Any = None
+    """A list, or `"auto"` for as many as the answer needs: the default where a level is expected, else 0 to 4."""
     first_seed: Seed = 0
+    """Where the seeds start, unless you list them."""
     margin: Share = DEFAULT_MARGIN
+    """A difference in bias below this counts as none."""
     methods: Any = None
+    """The treatment and its controls. By default all the usual ones of the learner."""
     grid: Any = {}
+    """From a setting to its values. Every combination is run."""
     conditions: Any = {}
+    """From a name to settings, which can't be among the grid's."""
     robustness: bool = False
+    """Add the standard variations of k, ε, the size of the code, the length and the energy."""
     behaviour: Any = None
+    """People's ratings or choices: a path, or a table of details."""
     title: Any = None
+    """The report's heading."""
     note: str | None = None
+    """A remark below its finding."""
