@@ -139,9 +139,9 @@ def reproduce(
         list[str],
         Argument(
             metavar="FIGURE...",
-            help="prl-2 to prl-8, stability, priorities, novelty-1b, novelty-1c, novelty-1d, novelty-2b, "
-            "novelty-scenes, active-passive, agent-steering, agent-passive, agent-rearing; or prl, novelty, active "
-            "or all.",
+            help="prl-2 to prl-8, bias-by-steps, stability, priorities, novelty-1b, novelty-1c, novelty-1d, "
+            "novelty-2b, novelty-scenes, active-passive, agent-steering, agent-passive, agent-rearing; or prl, "
+            "novelty, active or all.",
         ),
     ],
     out: Out,

@@ -6,6 +6,7 @@ from prl_keras.papers.figures import (
     agent_passive,
     agent_rearing,
     agent_steering,
+    bias_by_steps,
     novelty_1b,
     novelty_1c,
     novelty_1d,
@@ -22,7 +23,9 @@ from prl_keras.papers.figures import (
     stability,
 )
 
-_PRL: list[PaperFigure] = [file.FIGURE for file in (prl_2, prl_3, prl_4, prl_5, prl_6, prl_7, prl_8, stability)]
+_PRL: list[PaperFigure] = [
+    file.FIGURE for file in (prl_2, prl_3, prl_4, prl_5, prl_6, prl_7, prl_8, bias_by_steps, stability)
+]
 _NOVELTY: list[PaperFigure] = [file.FIGURE for file in (novelty_1b, novelty_1c, novelty_1d, novelty_2b, novelty_scenes)]
 _ACTIVE: list[PaperFigure] = [file.FIGURE for file in (agent_steering, agent_passive, agent_rearing)]
 _ALL = [*_PRL, priorities.FIGURE, *_NOVELTY, active_passive.FIGURE, *_ACTIVE]
