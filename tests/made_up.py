@@ -1,12 +1,13 @@
 """Studies whose runs are made up, so that answers, words and figures can be tested without training."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 
 from prl_keras.storage.history import Entry, History
 from prl_keras.storage.listed_runs import ListedRun
-from prl_keras.storage.results import Learning, Preferences, Result, Weighting
+from prl_keras.storage.results import Learning, Preferences, Result, Steering, Weighting
 from prl_keras.studies.summary import study_tables
 
 
@@ -38,6 +39,14 @@ def made_up_run(method, seed, shares, labels=None, expected=("a",), learned=True
     result = Result(method, "made up", len(course), tested, weighting, learning=learning)
     stored = SimpleNamespace(result=result, history=history, config={"settings": {"batch_size": 10}, "data": {}})
     return ListedRun({**(labels or {}), "method": method}, seed, stored, "finished")
+
+
+def made_up_agent(method, seed, error, staying, labels):
+    run = made_up_run(method, seed, 0.5, labels)
+    steering = Steering.model_construct(final_error=error, error_by_move=[staying, error], unit="pixels", trained_on=1)
+    run.stored.result = replace(run.result, weighting=None, steering=steering)
+    run.stored.history = History([[Entry("step", 4), Entry("final_error", error)]])
+    return run
 
 
 def made_up_pair(ours, theirs, **options):

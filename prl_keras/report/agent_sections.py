@@ -18,12 +18,12 @@ _MOVES_DRAWN = 12
 def steering_finding(steering: Steering) -> str:
     """Return where the agent ends, in words."""
     words = (
-        f"After {len(steering.error_by_move) - 1} moves, the agent is {steering.final_error:.2f} {steering.unit} from "
-        f"zero on average, where staying put gives {steering.error_by_move[0]:.2f}."
+        f"After {len(steering.error_by_move) - 1} moves, the agent is {steering.final_error:.3g} {steering.unit} from "
+        f"zero on average, where staying put gives {steering.error_by_move[0]:.3g}."
     )
     if steering.final_error_as_reared is None:
         return words
-    return f"{words} That is with healthy eyes; as it was reared, it ends at {steering.final_error_as_reared:.2f}."
+    return f"{words} That is with healthy eyes; as it was reared, it ends at {steering.final_error_as_reared:.3g}."
 
 
 def steering_sections(run: StoredRun, steering: Steering, scale: str) -> list[Section]:

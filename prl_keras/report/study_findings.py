@@ -99,10 +99,17 @@ def _subject(answer: Answer, tested: Preferences | None) -> str:
     return f"level {answer.level}" if answer.answer in (MORE, LESS) else "any level"
 
 
+def _signed(value: float, decision: Decision) -> str:
+    """Two decimals, or more where those would show a whole interval as zero."""
+    size = max(abs(decision.mean), decision.high - decision.low)  # the mean, if there is no interval
+    return f"{value:+.{max(2, -math.floor(math.log10(size))) if size >= 1e-9 else 2}f}"
+
+
 def _interval(decision: Decision) -> str:
     if math.isnan(decision.low) or decision.low == decision.high:
         return " in every seed" if decision.seeds > 1 else ""
-    return f" ({percent(decision.confidence)} interval {decision.low:+.2f} to {decision.high:+.2f})"
+    low, high = (_signed(end, decision) for end in (decision.low, decision.high))
+    return f" ({percent(decision.confidence)} interval {low} to {high})"
 
 
 def _one_setting(answer: Answer, setting: SettingTables, conclusion: Conclusion) -> list[str]:
@@ -126,8 +133,8 @@ def _one_setting(answer: Answer, setting: SettingTables, conclusion: Conclusion)
         else MAIN_MEASURES.get(answer.measure, answer.measure)
     )
     steering = setting.runs[0].result.steering
-    unit = f" {steering.unit}" if steering else ""
-    headline = f"{lead}: its {name} is {answer.treatment_mean:.2f}{unit} against {answer.control_mean:.2f}."
+    unit, digits = (f" {steering.unit}", ".3g") if steering else ("", ".2f")
+    headline = f"{lead}: its {name} is {answer.treatment_mean:{digits}}{unit} against {answer.control_mean:{digits}}."
 
     evidence = [_size(answer, decision, setting, conclusion), _count(decision), _seeds_needed(decision)]
     context = [_settling(answer), _some_not_learned(answer)]
@@ -154,7 +161,7 @@ def _not_learned(answer: Answer, runs: Sequence[ListedRun]) -> list[str]:
 
 def _size(answer: Answer, decision: Decision, setting: SettingTables, conclusion: Conclusion) -> str:
     words, tested = (
-        f"The difference is {decision.mean:+.2f}{_interval(decision)}",
+        f"The difference is {_signed(decision.mean, decision)}{_interval(decision)}",
         setting.runs[0].result.headline_preferences,
     )
     if tested is None:
@@ -277,12 +284,12 @@ def _trend(axis: str, trend: Trend | None) -> str:
         return f"A trend along {axis} can't be tested on the settings that have an answer."
     found = trend.decision
     line = (
-        f"A straight line fitted along {axis}, on {found.seeds} seeds, changes by {found.mean:+.2f}{_interval(found)} "
-        "from end to end"
+        f"A straight line fitted along {axis}, on {found.seeds} seeds, changes by {_signed(found.mean, found)}"
+        f"{_interval(found)} from end to end"
     )
     if trend.is_steady:
         return f"{line}, {_TRENDS[found.answer]}."
-    return f"{line}, but the difference doesn't follow a line: it is largest at {axis} = {trend.peak:g}."
+    return f"{line}, but the difference doesn't follow a line: it is furthest from zero at {axis} = {trend.peak:g}."
 
 
 def _names(answers: Sequence[Answer], conclusion: Conclusion) -> str:
@@ -301,7 +308,7 @@ def _grid_headline(tables: StudyTables) -> str:
     if not is_preference:
         subject = _subject(judged, None)
 
-    side = next((side for side in (MORE, LESS) if counts[side]), None)
+    side = max((side for side in (MORE, LESS) if counts[side]), key=counts.__getitem__, default=None)
     if side is None:
         claim = _claim(conclusion, subject, is_preference, "more or less")
         lead = f"In none of the {total} settings is it shown that {claim}"
@@ -309,7 +316,7 @@ def _grid_headline(tables: StudyTables) -> str:
         share = f"all {total}" if counts[side] == total else f"{counts[side]} of the {total}"
         lead = f"In {share} settings, {_claim(conclusion, subject, is_preference, side)}"
     others = {
-        LESS: "the reverse holds in {}",
+        **dict.fromkeys((MORE, LESS), "the reverse holds in {}"),
         NO_DIFFERENCE: "there is no difference beyond the margin in {}",
         UNDECIDED: "it is undecided in {}",
         NOT_LEARNED: "the learners have not learned in {}",

@@ -66,7 +66,7 @@ class Trend:
     Attributes:
         decision: The verdict on the rise of a straight line that is fitted to the ranks of the setting's values.
         is_steady: Whether the mean difference never turns back against that line by more than the margin.
-        peak: The value at which the mean difference is largest.
+        peak: The value at which the mean difference is furthest from zero.
     """
 
     decision: Decision

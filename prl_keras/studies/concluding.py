@@ -26,9 +26,12 @@ class _Rule(NamedTuple):
     comparisons: int
     sequential: bool
 
+    def margin_of(self, measure: str) -> float:
+        """The margin means nothing in a measure's own units."""
+        return self.margin if math.isfinite(widest_difference(measure)) else 0.0
+
     def decide(self, differences: pd.Series, measure: str, picked_among: int = 1) -> Decision:
-        widest = widest_difference(measure)
-        margin = self.margin if math.isfinite(widest) else 0.0  # it means nothing in a measure's own units
+        widest, margin = widest_difference(measure), self.margin_of(measure)
         found = decide(
             differences, margin=margin, comparisons=self.comparisons * picked_among, sequential=self.sequential
         )
@@ -70,7 +73,9 @@ def conclude(runs: Sequence[ListedRun], config: Mapping[str, Any]) -> Conclusion
     answers = [_answer(pair, {key: pair[0].labels[key] for key in keys}, treatment, control, rule) for pair in pairs]
     judged = [answer for answer in answers if answer.decision and answer.level == OVERALL]
     is_ready = len({answer.measure for answer in judged}) == 1 and PENDING not in {answer.answer for answer in answers}
-    return replace(found, answers=answers, trends=_trends(judged, axes, rule) if is_ready else {})
+    return replace(
+        found, answers=answers, trends=_trends(judged, axes, rule, _tolerance(runs, rule)) if is_ready else {}
+    )
 
 
 def _answer(runs: Sequence[ListedRun], labels: dict[str, Any], treatment: str, control: str, rule: _Rule) -> Answer:
@@ -112,9 +117,13 @@ def _answer(runs: Sequence[ListedRun], labels: dict[str, Any], treatment: str, c
         return Answer(labels, PENDING)
     picked = min(candidates, key=_how_telling)
     changes = late_changes([run for run in finished if run.seed in picked.differences], treatment, control)
-    steering = finished[0].result.steering
-    margin = rule.margin * (steering.error_by_move[0] if steering else 1)  # for an agent, as a share of staying put
-    return replace(picked, not_learned=not_learned, **_settling(changes, margin))
+    return replace(picked, not_learned=not_learned, **_settling(changes, _tolerance(finished, rule)))
+
+
+def _tolerance(runs: Sequence[ListedRun], rule: _Rule) -> float:
+    """How far a difference may wander and still be steady: the margin, for agents as a share of staying put."""
+    steering = next((run.result.steering for run in runs if run.is_finished), None)
+    return rule.margin * (steering.error_by_move[0] if steering else 1)
 
 
 def _primary_measure(runs: Sequence[ListedRun]) -> tuple[str, dict[str, pd.DataFrame]]:
@@ -147,7 +156,7 @@ def _settling(changes: pd.Series, margin: float) -> dict[str, Any]:
     return {"late_change": found.mean, "late_movement": changes.abs().mean(), "settled": settled}
 
 
-def _trends(answers: Sequence[Answer], axes: Sequence[str], rule: _Rule) -> dict[str, Trend]:
+def _trends(answers: Sequence[Answer], axes: Sequence[str], rule: _Rule, tolerance: float) -> dict[str, Trend]:
     """Each seed's slope against the ranks of each axis's values, scaled to the way from the first to the last."""
     differences = pd.DataFrame([answer.differences for answer in answers]).dropna(axis="columns")
     values = pd.DataFrame([answer.labels for answer in answers])
@@ -157,10 +166,11 @@ def _trends(answers: Sequence[Answer], axes: Sequence[str], rule: _Rule) -> dict
     if differences.empty or np.linalg.matrix_rank(design) <= len(axes):
         return {}
     slopes, trends = np.linalg.lstsq(design, differences)[0].round(12), {}
+    margin = rule.margin_of(answers[0].measure)
     for axis, by_seed in zip(axes, slopes, strict=False):
-        decision = decide(by_seed, margin=rule.margin, comparisons=rule.comparisons, sequential=rule.sequential)
+        decision = decide(by_seed, margin=margin, comparisons=rule.comparisons, sequential=rule.sequential)
         means = differences.mean(axis="columns").groupby(values[axis]).mean()
         along = means * np.sign(decision.mean)
-        is_steady = bool((along.cummax() - along).max() <= rule.margin)
-        trends[axis] = Trend(decision, is_steady, means.idxmax())
+        is_steady = bool((along.cummax() - along).max() <= tolerance)
+        trends[axis] = Trend(decision, is_steady, means.abs().idxmax())
     return trends

@@ -136,7 +136,7 @@ def test_the_command_writes_a_run_whose_policy_is_exported(tmp_path, warm_proces
     done = CliRunner().invoke(app, ["act", "vergence", "--steps", "200", "--out", str(tmp_path), *settings])
     result = files.read_json(tmp_path / "result.json")
     assert f"final_error {result['final_error']:.3f}, bias" in done.output and result["learned"]
-    assert f"as it was reared, it ends at {result['final_error_as_reared']:.2f}" in page_text(tmp_path / "report.html")
+    assert f"as it was reared, it ends at {result['final_error_as_reared']:.3g}" in page_text(tmp_path / "report.html")
 
     agent, views = prl.load_model(tmp_path / "model.keras"), prl.tasks.vergence().examples(4)[2]
     for folder in (tmp_path / "savedmodel", export_again(tmp_path, tmp_path / "again")):
@@ -151,7 +151,7 @@ def test_a_study_compares_final_errors_and_freezes_what_others_raised(tmp_path, 
     methods = ["active", "random", "untrained", "frozen-prl", "frozen-active"]
     table = prl.Study("vergence", **SMALL, steps=200, seeds=[0, 1], methods=methods).run(tmp_path, progress=False)
     means = table.groupby("method")["final_error"].mean()
-    assert f"its final error is {means['active']:.2f} pixels against {means['random']:.2f}" in table.attrs["finding"][0]
+    assert f"its final error is {means['active']:.3g} pixels against {means['random']:.3g}" in table.attrs["finding"][0]
     assert {"final-error-by-method", "final-error-over-time", "bias-by-method"} <= set(prl.figures(tmp_path))
     assert "change in the priority Compression" in (tmp_path / "methods.md").read_text(encoding="utf-8")
     for leader in ("prl", "active"):

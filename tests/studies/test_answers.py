@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers import TINY, page_text
-from made_up import config_of, made_up_pair, made_up_run, tables_of
+from made_up import config_of, made_up_agent, made_up_pair, made_up_run, tables_of
 from matplotlib import pyplot
 
 import prl_keras as prl
@@ -104,7 +104,20 @@ def test_a_curve_with_a_peak_is_not_called_a_trend_and_settings_that_have_not_le
     runs = grid([({"k": k}, effect) for k, effect in ((10, 0.3), (20, 0.5), (40, 0.4), (80, 0.1))])
     runs += made_up_pair([0.0] * 6, [1.0] * 6, labels={"k": 1}, learned=False)
     headline, _, trend, _ = study_finding(tables_of(runs))
-    assert "with k" not in headline and "changes by -0.21" in trend and "largest at k = 20" in trend
+    assert "with k" not in headline and "changes by -0.21" in trend and "furthest from zero at k = 20" in trend
+
+
+@pytest.mark.parametrize("unit", [1, 0.001])
+def test_a_grid_of_agents_reads_the_same_in_any_unit(unit):
+    runs = []
+    for discount, lead in ((0.0, 3), (0.3, 6), (0.6, 1), (0.9, -1)):
+        for seed, wobble in enumerate(WOBBLE):
+            for method, error in (("prl", 7 - lead + wobble * (1 + discount)), ("uniform", 7)):
+                runs.append(made_up_agent(method, seed, error * unit, 4 * unit, {"discount": discount}))
+    headline, _, trend = study_finding(tables_of(runs))[:3]
+    assert headline.startswith("In 3 of the 4 settings") and "lower final error" in headline
+    assert "the reverse holds in 1" in headline and "furthest from zero at discount = 0.3" in trend
+    assert f"changes by {'+5.10' if unit == 1 else '+0.005'} " in trend
 
 
 def test_seeds_that_move_apart_have_not_settled():
