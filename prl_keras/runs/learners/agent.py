@@ -77,6 +77,8 @@ class AgentLearner(Learner):
         task = make_task(settings)
         if not isinstance(task, ActiveTask):
             raise UserError("An agent needs a task in which it can move: vergence, orienting, or a prl.ActiveTask.")
+        if not isinstance(task.test_task, ActiveTask):
+            raise UserError("An agent is tested by moving, so the task that it is tested on must be an ActiveTask too.")
         return task
 
     @classmethod
