@@ -36,6 +36,7 @@ class PaperFigure:
         tabulate: From one finished run to its part of the evidence, with its `seed` in each row.
         claims: From the table alone. Its series may have different numbers of seeds.
         draw: From the table and the pictures to the figure.
+        has_pictures: Whether the runs of the first seed give pictures too.
     """
 
     name: str
@@ -45,6 +46,7 @@ class PaperFigure:
     tabulate: Callable[[ListedRun], Evidence]
     claims: Callable[[pd.DataFrame], Iterable[Claim | Verdict]]
     draw: Callable[[pd.DataFrame, Pictures], Figure]
+    has_pictures: bool = False
 
 
 def labelled(cells: Iterable[Cell], **labels: Any) -> list[Cell]:

@@ -85,11 +85,13 @@ def trained_network(run: ListedRun) -> tuple[Task, Any, Observer]:
     """Return a run's task, its network and an observer of that.
 
     Raises:
+        FileNotFoundError: If its model was deleted.
         UserError: If the data has no labels, or has changed since the run.
     """
     config = run.stored.config
+    model_file = (run.stored.path / MODEL).resolve(strict=True)
     task = make_task(RunSettings.parse(config["settings"]))
     if task.source.fingerprint != config["data"]["fingerprint"] or task.source.test.labels is None:
         raise UserError(f"This figure needs labelled data, unchanged since the runs: {config['settings']['data']}.")
-    model = load_model(run.stored.path / MODEL)
+    model = load_model(model_file)
     return task, model.model, Observer(model)

@@ -14,7 +14,7 @@ from prl_keras.papers.figure import PaperFigure
 from prl_keras.papers.figures import FIGURES, GROUPS
 from prl_keras.papers.scale import FIRST_SEED, Scale
 from prl_keras.papers.seeding import in_series, seeds_wanted, with_seeds
-from prl_keras.papers.tables import RUNS, Tables, key_of, keys_in, read_evidence
+from prl_keras.papers.tables import RUNS, Tables, key_of, keys_in, read_evidence, seed_of
 from prl_keras.runs.workers.pool import Pool, check_jobs, open_pool
 from prl_keras.storage.folders import CONFIG, existing_config, locked, new_config
 from prl_keras.storage.listed_runs import gather, raise_failures, wide_table
@@ -97,6 +97,8 @@ class _Reproduction:
         self._seeds = {name: [len(series) for series in self._first[name]] for name in chosen}
         self._plan(check=True)
         self.step_bytes = self._planned.step_bytes
+        for name, figure in chosen.items():
+            tables.check_earlier(figure, self._entries[name])
         if scale.is_sequential:
             self._take_up_stored_seeds()
 
@@ -114,19 +116,25 @@ class _Reproduction:
             self._entries[name].append({**cell.entry(), "series": number, "is_further": is_further})
 
     def _take_up_stored_seeds(self) -> None:
-        """Rows that aren't listed are dropped, so list the further seeds of each series whose first is stored."""
-        for name, entries in self._entries.items():
-            known = self.tables.known(name)
-            current = {entry["series"] for entry in entries if key_of(entry) in known}
-            for number, run in known:
-                if number in current:
-                    seeds = int(run.rsplit("-", 2)[1].removeprefix("seed")) - FIRST_SEED + 1
-                    self._seeds[name][number] = max(self._seeds[name][number], seeds)
-        self._plan()
+        """Rows that aren't listed are dropped, so list each series up to the last seed that has some."""
+        known = {name: self.tables.known(figure) for name, figure in self.chosen.items()}
+        self._plan_up_to(known)
+        # Only now can rows of other settings be told apart, by their runs' names.
+        self._plan_up_to({name: known[name] & set(map(key_of, self._entries[name])) for name in known})
+
+    def _plan_up_to(self, keys: Mapping[str, set[tuple[int, str]]]) -> None:
+        before = self._seeds
+        self._seeds = {name: [len(series) for series in self._first[name]] for name in self.chosen}
+        for name, counts in self._seeds.items():
+            for number, run in keys[name]:
+                if number < len(counts):
+                    counts[number] = max(counts[number], seed_of(run) - FIRST_SEED + 1)
+        if self._seeds != before:
+            self._plan()
 
     def missing_entries(self) -> list[dict[str, Any]]:
         """Return the listed runs of which a figure has no rows."""
-        known = {name: self.tables.known(name) for name in self.chosen}
+        known = {name: self.tables.known(figure) for name, figure in self.chosen.items()}
         return [entry for name in self.chosen for entry in self._entries[name] if key_of(entry) not in known[name]]
 
     def do_missing(self, pool: Pool, progress: bool) -> None:

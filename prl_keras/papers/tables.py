@@ -9,7 +9,9 @@ from typing import Any
 import pandas as pd
 
 from prl_keras.core import files
+from prl_keras.core.errors import UserError
 from prl_keras.papers.figure import Evidence, PaperFigure
+from prl_keras.papers.scale import FIRST_SEED
 from prl_keras.report.frame import seed_names
 from prl_keras.storage.folders import unused_name
 from prl_keras.storage.listed_runs import ListedRun, gather
@@ -45,6 +47,11 @@ def key_of(entry: Entry) -> tuple[int, str]:
     return entry["series"], entry["run"]
 
 
+def seed_of(run: str) -> int:
+    """Return the seed in the name of a `run`."""
+    return int(run.rsplit("-", 2)[1].removeprefix("seed"))
+
+
 class Tables:
     """Keeps the tables of a reproduction in step with its runs.
 
@@ -58,45 +65,72 @@ class Tables:
         self._sources = [self.folder] if earlier is None else [self.folder, earlier]
         self._tabulated: set[tuple[str, int, str]] = set()
 
-    def known(self, name: str) -> set[tuple[int, str]]:
-        """Return the series and the name of each run of which there are rows, in the figure with this `name`."""
-        return set().union(*(keys_in(read_evidence(source, name).table) for source in self._sources))
+    def known(self, figure: PaperFigure) -> set[tuple[int, str]]:
+        """Return the series and the name of each run of which there are rows in a `figure`."""
+        return set().union(*(keys_in(evidence.table) for evidence in self._stored(figure)))
+
+    def _stored(self, figure: PaperFigure) -> list[Evidence]:
+        """The earlier tables first. Pictures are of the first seed, whose runs must be done again if they are lost."""
+        usable = []
+        for source in reversed(self._sources):
+            evidence = read_evidence(source, figure.name)
+            if keys_in(evidence.table):
+                lacks_pictures = figure.has_pictures and not evidence.pictures
+                usable.append(Evidence(evidence.table.query(f"seed != {FIRST_SEED}")) if lacks_pictures else evidence)
+        return usable
+
+    def check_earlier(self, figure: PaperFigure, entries: Sequence[Entry]) -> None:
+        """Refuse earlier tables that have rows of a `figure`, but of none of its `entries`.
+
+        Raises:
+            UserError: Since hours of runs would start that the user meant to save.
+        """
+        for source in self._sources[1:]:
+            theirs = keys_in(read_evidence(source, figure.name).table)
+            if theirs and theirs.isdisjoint(map(key_of, entries)):
+                raise UserError(
+                    f"The table of {figure.name} in {source} is of other data, another length or another algorithm "
+                    f"version: {scale_in_words(source, (run for _, run in theirs))} Ask for those, or leave tables out."
+                )
 
     def update(self, figure: PaperFigure, entries: Sequence[Entry]) -> Evidence:
         """Write the rows that there are of a `figure`'s listed `entries`, and no others, and return them.
 
         A run that is here counts for more than any stored rows, which somebody may have edited.
         """
-        stored = [read_evidence(source, figure.name) for source in self._sources]
-        usable = [evidence for evidence in reversed(stored) if keys_in(evidence.table)]
-        rows = {key: part for evidence in usable for key, part in evidence.table.groupby(KEY)}
+        stored, listed = self._stored(figure), set(map(key_of, entries))
+        rows = {key: part for evidence in stored for key, part in evidence.table.groupby(KEY)}
         pictures: dict[str, Any] = {}
         sizes = []
-        for evidence in usable:
-            if not keys_in(evidence.table).isdisjoint(map(key_of, entries)):
+        for evidence in stored:
+            if keys_in(evidence.table) & listed:
                 pictures.update(evidence.pictures)
         for entry, run in zip(entries, gather(entries, self.root), strict=True):
             key = key_of(entry)
             if run.is_finished and (key not in rows or (figure.name, *key) not in self._tabulated):
-                evidence = figure.tabulate(run)
-                rows[key] = evidence.table.assign(series=entry["series"], run=run.name)
-                pictures.update(evidence.pictures)
-                sizes.append(_size_of(run))
                 self._tabulated.add((figure.name, *key))
-        kept = [rows[key_of(entry)] for entry in entries if key_of(entry) in rows]
-        self._keep_only_copy(figure.name, stored[0].table, set(map(key_of, entries)))
-        self._write(figure.name, kept, pictures, sizes)
+                fresh = _tabulate(figure, run, has_rows=key in rows)
+                if fresh is not None:
+                    rows[key] = fresh.table.assign(series=entry["series"], run=run.name)
+                    pictures.update(fresh.pictures)
+                    sizes.append(_size_of(run))
+        if self._would_lose_rows(figure.name, listed, is_whole=listed <= rows.keys()):
+            self._set_aside(figure.name)
+        self._write(figure.name, [rows[key_of(entry)] for entry in entries if key_of(entry) in rows], pictures, sizes)
         return read_evidence(self.folder, figure.name)
 
-    def _keep_only_copy(self, name: str, table: pd.DataFrame, listed: set[tuple[int, str]]) -> None:
-        """Rows that are about to be dropped may be all that is left of their runs."""
-        if all((self.root / "runs" / run / RESULT).exists() for _, run in keys_in(table) - listed):
-            return
+    def _would_lose_rows(self, name: str, listed: set[tuple[int, str]], is_whole: bool) -> bool:
+        """Rows that are about to be dropped may be all that is left of their runs. Those of format 1 name none."""
+        table = read_evidence(self.folder, name).table
+        if len(table) and not keys_in(table):
+            return not is_whole
+        return not all((self.root / "runs" / run / RESULT).exists() for _, run in keys_in(table) - listed)
+
+    def _set_aside(self, name: str) -> None:
         aside = unused_name(self.folder, "replaced")
         aside.mkdir()
-        for file in (RUNS, f"{name}.csv", f"{name}.npz"):
-            if (self.folder / file).exists():
-                shutil.copyfile(self.folder / file, aside / file)
+        for file in [*self.folder.glob(RUNS), *self.folder.glob(f"{name}.*")]:
+            shutil.copyfile(file, aside / file.name)
 
     def _write(self, name: str, rows: list[pd.DataFrame], pictures: dict[str, Any], sizes: list[dict]) -> None:
         known = [pd.DataFrame(sizes), *map(_read_runs, self._sources)]
@@ -110,6 +144,18 @@ class Tables:
         else:
             files.remove(self.folder / f"{name}.csv")
             files.remove(self.folder / f"{name}.npz")
+
+
+def _tabulate(figure: PaperFigure, run: ListedRun, has_rows: bool) -> Evidence | None:
+    """Some figures read a run's weights, which may have been deleted, and its data, which may have moved."""
+    try:
+        return figure.tabulate(run)
+    except FileNotFoundError:
+        return None  # without rows, the run is done again
+    except UserError:
+        if has_rows:
+            return None
+        raise
 
 
 def _size_of(run: ListedRun) -> dict[str, Any]:
@@ -131,6 +177,6 @@ def scale_in_words(folder: Path, names: Iterable[str]) -> str:
     for data, group in runs.groupby("data", sort=False):
         sizes = group[["n_train", "n_test"]].max()
         counts = " ({:,.0f} training and {:,.0f} test stimuli)".format(*sizes) if sizes.notna().all() else ""
-        seeds = seed_names(group["run"].str.extract(r"-seed(\d+)-")[0])
+        seeds = seed_names(group["run"].map(seed_of))
         parts.append(f"{data}{counts}, {' or '.join(group['length'].unique())}, {seeds}")
     return f"{'; '.join(parts)}."

@@ -149,6 +149,10 @@ def test_figures_5_and_7_show_what_their_runs_models_do(miniature, monkeypatch, 
 
     assert {file.suffix for file in tmp_path.glob("out/figures/prl-7.*")} == {".png", ".pdf", ".csv", ".npz"}
     assert "This is a quick run" in page_text(tmp_path / "out" / "report.html")
+    for folder in runs.values():
+        (folder / "model.keras").unlink()
+    assert len(draw_reproduction(tmp_path / "out")) == 8
+    pd.testing.assert_frame_equal(files.read_table(tmp_path / "out" / "figures" / "prl-7.csv"), latent)
     with pytest.raises(prl.UserError, match="holds a quick reproduction"):
         prl.reproduce("3", "out")
 

@@ -94,7 +94,7 @@ def figure_with_an_open_claim(monkeypatch, in_this_process):
         assert pictures["picture"].tolist() == [0, 1, 2]
         return panels()[0]
 
-    monkeypatch.setitem(FIGURES, "open", PaperFigure("open", "Open", "", cells, tabulate, claims, draw))
+    monkeypatch.setitem(FIGURES, "open", PaperFigure("open", "Open", "", cells, tabulate, claims, draw, True))
     monkeypatch.setattr(drawing, "save_figure", lambda figure, stem: None)
 
 
@@ -115,5 +115,11 @@ def test_a_reproduction_adds_seeds_and_goes_on_from_its_tables_alone(figure_with
     redraw(tmp_path / "second")
     assert table.read_bytes() == whole
 
-    assert reproduce("second", epochs=2, seeds=1)[1] == 2  # rows of other settings don't count, and aren't lost
+    with pytest.raises(prl.UserError, match=r"another length.*1 epochs"):
+        reproduce("third", epochs=2, tables=table.parent)
+
+    (table.parent / "open.npz").unlink()
+    assert reproduce("second") == ([[HOLDS, 12], [HOLDS, 6]], 2) and table.read_bytes() == whole
+
+    assert reproduce("second", epochs=2, seeds=1)[1] == 4  # rows of other settings don't count, and aren't lost
     assert len(files.read_table(table)) == 2 and (table.parent / "replaced-1" / "open.csv").read_bytes() == whole

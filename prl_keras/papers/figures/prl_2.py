@@ -45,4 +45,5 @@ FIGURE: PaperFigure = PaperFigure(
     tabulate=tabulate,
     claims=lambda table: [],
     draw=draw,
+    has_pictures=True,
 )

@@ -124,4 +124,5 @@ FIGURE: PaperFigure = PaperFigure(
     tabulate=tabulate,
     claims=claims,
     draw=draw,
+    has_pictures=True,
 )
