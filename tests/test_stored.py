@@ -18,18 +18,23 @@ from prl_keras.stored import export_again, redraw
 STORED = ROOT / "tests" / "stored"
 
 
-def test_every_earlier_format_has_its_folders():
-    assert {folder.name for folder in STORED.glob("format-*")} >= {f"format-{n}" for n in range(1, FORMAT_VERSION)}
+def stored_folders(*patterns):
+    found = sorted(path for pattern in patterns for path in STORED.glob(f"format-*/{pattern}"))
+    return pytest.mark.parametrize("stored", found, ids=lambda path: f"{path.parent.name}-{path.name}")
+
+
+def test_every_format_has_its_folders():
+    assert {folder.name for folder in STORED.glob("format-*")} == {f"format-{n + 1}" for n in range(FORMAT_VERSION)}
 
 
 def headline(page):
     return re.search(r'class="finding">\s*<p>(.*?)\.[ <]', page.read_text(encoding="utf-8"), re.DOTALL)[1]
 
 
-@pytest.mark.parametrize("name", ["run", "bandit", "search", "study"])
-def test_a_folder_of_format_1_opens_whole_with_its_numbers(name, tmp_path):
-    stored = STORED / "format-1" / name
-    folder = shutil.copytree(stored, tmp_path / "folder")
+@stored_folders("run", "bandit", "agent", "search", "study")
+@pytest.mark.slow
+def test_a_folder_opens_whole_with_its_numbers(stored, tmp_path):
+    name, folder = stored.name, shutil.copytree(stored, tmp_path / "folder")
     (folder / "report.html").unlink()
     before, now = page_text(stored / "report.html"), page_text(redraw(folder))
     numbers = r"[-+]?\d[\d.,]*\d%?"
@@ -50,24 +55,37 @@ def test_a_folder_of_format_1_opens_whole_with_its_numbers(name, tmp_path):
         np.testing.assert_allclose(ours.encode(stimuli)["code"], theirs.encode(stimuli)["code"], atol=1e-6)
 
 
-@pytest.mark.parametrize("name", ["stopped-run", "stopped-bandit"])
+@stored_folders("reproduction")
+@pytest.mark.parametrize("has_runs", [True, False])
+def test_a_reproduction_keeps_its_table_with_or_without_its_runs(stored, has_runs, tmp_path):
+    folder = shutil.copytree(stored, tmp_path / "folder", ignore=None if has_runs else shutil.ignore_patterns("runs"))
+    redraw(folder)
+    is_set_aside = not has_runs and stored.parent.name == "format-1"  # its rows don't say which runs they are of
+    ours = files.read_table(folder / "figures" / ("replaced-1" if is_set_aside else "") / "novelty-1b.csv")
+    theirs = files.read_table(stored / "figures" / "novelty-1b.csv")
+    pd.testing.assert_frame_equal(ours[theirs.columns], theirs)
+    assert is_set_aside or f"MIR: {theirs['mir'][0]:.3g}" in page_text(folder / "report.html")
+
+
+@stored_folders("stopped-*")
 @pytest.mark.slow
-def test_a_stopped_run_of_format_1_goes_on_to_the_end_of_one_that_never_stopped(name, tmp_path):
-    folder = shutil.copytree(STORED / "format-1" / name, tmp_path / "resumed")
+def test_a_stopped_run_goes_on_to_the_end_of_one_that_never_stopped(stored, tmp_path):
+    folder = shutil.copytree(stored, tmp_path / "resumed")
     config, before = read_config(folder), StoredRun(folder).history.wide()
     settings = {**config["settings"], "data": STORED / "stimuli.npz"}
-    command = prl.run if config["kind"] == "run" else prl.explore
+    command = {"run": prl.run, "bandit run": prl.explore, "agent run": prl.act}[config["kind"]]
     resumed, whole = (command(settings, out=tmp_path / out) for out in ("resumed", "whole"))
     assert resumed["error_by_level"] == pytest.approx(whole["error_by_level"], rel=1e-4)
     ours, theirs = (StoredRun(tmp_path / out).history.wide() for out in ("resumed", "whole"))
     pd.testing.assert_frame_equal(ours, theirs, rtol=1e-3)
-    assert list(ours["loss"][: len(before)]) == list(before["loss"]) and 0 < len(before) < len(ours)
+    kept = min(len(before), len(ours) - 1)  # the last measurement has no checkpoint
+    assert kept and list(ours["loss"][:kept]) == list(before["loss"][:kept])
 
 
-@pytest.mark.parametrize("run", sorted(STORED.glob("format-*/run")), ids=lambda path: path.parent.name)
-def test_a_stored_model_reconstructs_as_it_did_and_its_run_is_recognised(run, tmp_path):
-    examples, model = files.read_arrays(run / "examples.npz"), prl.load_model(run / "model.keras")
+@stored_folders("run")
+def test_a_stored_model_reconstructs_as_it_did_and_its_run_is_recognised(stored, tmp_path):
+    examples, model = files.read_arrays(stored / "examples.npz"), prl.load_model(stored / "model.keras")
     np.testing.assert_allclose(model(examples["stimuli"][0]), examples["reconstructions"][0], atol=1e-5)
     assert int(model.optimizer.iterations.numpy()) == int(model.steps_done.numpy()) > 0
-    settings = {**read_config(run)["settings"], "data": STORED / "stimuli.npz"}
-    assert prl.run(settings, out=shutil.copytree(run, tmp_path / "run")) == files.read_json(run / "result.json")
+    settings = {**read_config(stored)["settings"], "data": STORED / "stimuli.npz"}
+    assert prl.run(settings, out=shutil.copytree(stored, tmp_path / "run")) == files.read_json(stored / "result.json")
