@@ -58,8 +58,15 @@ def bandit(package):
     return {"a cold bandit run (s)": cold, "one more bandit in a study (s)": warm}
 
 
+def agent(package):
+    if package:  # an earlier version may have none
+        return {}
+    short, whole = (seconds(package, "act", "vergence", "--threads=1", f"--steps={steps}") for steps in (100, 2000))
+    return {"a cold agent's run (s)": whole, "its 2,000 steps (s)": (whole - short) * 2000 / 1900}
+
+
 def main():
-    cases = {case.__name__: case for case in (tiny_run, tiny_epochs, bandit)}
+    cases = {case.__name__: case for case in (tiny_run, tiny_epochs, bandit, agent)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--before", help="a folder that holds another version of prl_keras")
     parser.add_argument("--cases", nargs="+", choices=cases, default=list(cases))
