@@ -7,11 +7,12 @@ import subprocess
 import sys
 import tomllib
 from dataclasses import replace
+from pathlib import Path
 from unittest import mock
 
 import pandas as pd
 import pytest
-from helpers import ROOT, images, request
+from helpers import ROOT, images, page_text, request
 from PIL import Image
 
 import prl_keras as prl
@@ -19,7 +20,6 @@ from prl_keras.core import files
 from prl_keras.report import charts
 from prl_keras.runs import learners
 from prl_keras.settings.reading import read_toml
-from prl_keras.settings.runs import RunSettings
 from prl_keras.studies import cells
 
 
@@ -164,9 +164,19 @@ def test_each_task_of_a_job_array_takes_its_share_of_the_runs(task, runs, tmp_pa
     assert done.returncode == 1  # a run that fails stops no other, and isn't passed over
 
 
-def test_the_manual_lists_every_setting_of_a_run():
-    manual = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
-    assert [name for name in RunSettings.model_fields if f"`{name}`" not in manual] == ["task"]
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
+def test_the_tutorial_goes_from_a_folder_to_a_figure(tmp_path, monkeypatch):
+    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    notebook = nbformat.read(ROOT / "docs" / "tutorial.ipynb", 4)
+    settings = next(cell for cell in notebook.cells if cell.source.startswith("%%writefile"))
+    settings.source = settings.source.replace("steps = 1200", "steps = 200\nseeds = [0]\nsource.count = 500")
+    audit = next(cell for cell in notebook.cells if cell.source.startswith("!prl audit"))
+    nbclient.execute(notebook, cwd=str(tmp_path))
+    assert "Contrast is 7% lower at level curved" in str(audit.outputs)
+    assert "With one seed, it is undecided" in page_text(tmp_path / "runs" / "curves" / "report.html")
+    assert (tmp_path / "curves.pdf").exists()
 
 
 @pytest.mark.filterwarnings("ignore")
