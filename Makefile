@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TESTS := not slow
 
-.PHONY: demo test test-all lint docs wheel
+.PHONY: demo test test-all lint docs tables wheel
 
 demo: .venv/installed
 	$(BIN)/prl demo --out runs/demo
@@ -21,6 +21,9 @@ lint: .venv/installed-dev
 
 docs: .venv/installed-dev
 	$(BIN)/mkdocs build --strict --quiet
+
+tables: .venv/installed-dev
+	$(BIN)/python docs/scripts/fill.py
 
 wheel: .venv/installed
 	.ci/wheel

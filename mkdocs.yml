@@ -1,31 +1,44 @@
 site_name: prl_keras
 theme: readthedocs
 use_directory_urls: false
-exclude_docs: "*.ipynb"
+exclude_docs: |
+  savedmodel.ipynb
+  scripts/
+hooks: [docs/scripts/notebook_pages.py]
 extra_css: [tables.css]
+validation: { anchors: warn }
 nav:
   - index.md
-  - Using it:
-      - command-line.md
-      - settings.md
-      - data.md
-      - parts.md
-      - own-hypothesis.md
+  - Tutorial:
+      - tutorial.ipynb
+  - How-to guides:
       - lab.md
+      - own-hypothesis.md
       - studies.md
-      - answers.md
+      - reading-a-report.md
+      - own-model.md
       - tuning.md
       - exploration.md
-      - run-folder.md
-  - What it finds:
+      - agent.md
+      - reproducing.md
+      - extending.md
+  - Explanation:
       - method.md
+      - answers.md
       - reproduction-prl.md
       - reproduction-novelty.md
       - people.md
       - performance.md
-  - architecture.md
-  - api.md
-markdown_extensions: [tables, fenced_code]
+      - architecture.md
+  - Reference:
+      - glossary.md
+      - command-line.md
+      - settings.md
+      - data.md
+      - parts.md
+      - run-folder.md
+      - api.md
+markdown_extensions: [tables, fenced_code, md_in_html]
 plugins:
   - search
   - mkdocstrings:
