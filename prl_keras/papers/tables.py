@@ -80,17 +80,19 @@ class Tables:
         return usable
 
     def check_earlier(self, figure: PaperFigure, entries: Sequence[Entry]) -> None:
-        """Refuse earlier tables that have rows of a `figure`, but of none of its `entries`.
+        """Refuse earlier tables of a `figure` if one of their series shares no run with its `entries`.
 
         Raises:
             UserError: Since hours of runs would start that the user meant to save.
         """
         for source in self._sources[1:]:
             theirs = keys_in(read_evidence(source, figure.name).table)
-            if theirs and theirs.isdisjoint(map(key_of, entries)):
+            matching = {series for series, _ in theirs & set(map(key_of, entries))}
+            other = [run for series, run in sorted(theirs) if series not in matching]
+            if other:
                 raise UserError(
-                    f"The table of {figure.name} in {source} is of other data, another length or another algorithm "
-                    f"version: {scale_in_words(source, (run for _, run in theirs))} Ask for those, or leave tables out."
+                    f"The table of {figure.name} in {source} has runs of other data, another length or another "
+                    f"algorithm version: {scale_in_words(source, other)} Ask for the same, or leave tables out."
                 )
 
     def update(self, figure: PaperFigure, entries: Sequence[Entry]) -> Evidence:
