@@ -180,6 +180,7 @@ def test_a_search_lowers_the_final_error(tmp_path, in_this_process):
         ("vergence", {"rearing.stop": 5}, "needs a squint"),
         ("vergence", {"rearing": {"closed": True, "start": 2000}}, "after the end"),
         ("vergence", {"rearing.squint": 9}, "within ±8 pixels"),
+        ("vergence", {"agent": "frozen-prl", "rearing.closed": True}, "a passive learner raises"),
         ("vergence", {"agent": "novelty"}, "Unknown agent"),
     ],
 )

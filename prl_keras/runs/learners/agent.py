@@ -94,7 +94,9 @@ class AgentLearner(Learner):
 
     @classmethod
     def check(cls, settings: ActSettings, method: Method, task: ActiveTask) -> None:
-        """Refuse a rearing that the task can't show."""
+        """Refuse a rearing that the task can't show, or that the passive learner would have to undergo."""
+        if settings.rearing is not None and method.follows not in (None, ACTIVE):
+            raise UserError(f"A rearing can't apply to {method.name}, since a passive learner raises its network.")
         _impaired_eyes(settings).check(task)
 
     def reset(self, seed: int) -> None:
