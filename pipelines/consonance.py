@@ -2,7 +2,7 @@
 
     python pipelines/consonance.py RATINGS_FOLDER FSDD_FOLDER runs/consonance [key=value ...]
 
-The manual's page on a lab's own experiment says where to get the ratings, and how their folder is laid out. The study
+The manual's page "Against real people" says where to get the ratings, and how their folder is laid out. The study
 is tested on the chords of Bowling et al. Its finished runs then score every set, and `consonance.csv` has the result.
 """
 

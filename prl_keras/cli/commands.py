@@ -161,7 +161,7 @@ def reproduce(
     tables: Annotated[
         Path | None, Option(metavar="DIR", help="Go on from the tables in an earlier reproduction's figures/.")
     ] = None,
-    epochs: Annotated[int | None, Option(metavar="N", help="Epochs on the digits and the recordings.")] = None,
+    epochs: Annotated[int | None, Option(metavar="N", help="Epochs on digits and recordings; not an agent's.")] = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> None:

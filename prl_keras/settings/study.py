@@ -39,15 +39,15 @@ class StudySettings(Settings):
     first_seed: Seed = 0
     """Where the seeds start, unless you list them."""
     margin: Share = DEFAULT_MARGIN
-    """A difference in bias below this counts as none."""
+    """A difference in bias, MIR or agreement below this counts as none."""
     methods: Any = None
-    """The treatment and its controls. By default all the usual ones of the learner."""
+    """By default PRL with its four controls; `novelty` and `random`; or `active`, `random` and `untrained`."""
     grid: Any = {}
     """From a setting to its values. Every combination is run."""
     conditions: Any = {}
     """From a name to settings, which can't be among the grid's."""
     robustness: bool = False
-    """Add the standard variations of k, ε, the size of the code, the length and the energy."""
+    """For a passive learner, add the standard variations of k, ε, the size of the code, the length and the energy."""
     behaviour: Any = None
     """People's ratings or choices: a path, or a table of details."""
     title: Any = None
