@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pandas as pd
 import pytest
 from helpers import ROOT, images, page_text, request
@@ -136,6 +137,18 @@ def test_scripts(script, settings, printed, one_run_of_each_study, monkeypatch, 
     monkeypatch.setattr(sys, "argv", [script, "out", "epochs=1", "seeds=[0]", *settings])
     runpy.run_path(str(ROOT / script), run_name="__main__")
     assert printed in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_the_binocular_script_sets_its_windows_the_offset_apart(one_run_of_each_study, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["binocular.py", "photos", "out", "steps=1", "seeds=[0]"])
+    small = prl.sources.arrays(images(20, 36))
+    monkeypatch.setattr(prl.sources, "patches", lambda *arguments, **options: small)
+    script = runpy.run_path(str(ROOT / "pipelines/binocular.py"), run_name="__main__")
+    columns = np.broadcast_to(np.arange(36)[:, None], (1, 36, 36, 1))
+    for disparity in range(-8, 9):
+        assert (np.diff(script["two_windows"](columns, disparity)) == disparity).all()
+    assert "final_error" in capsys.readouterr().out
 
 
 @pytest.mark.filterwarnings("ignore")

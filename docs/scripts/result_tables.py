@@ -34,6 +34,13 @@ def bias_by_steps():
     return table(("batch", "epoch", "steps", "PRL", "uniform", "full"), rows)
 
 
+def binocular():
+    runs = read("binocular")
+    return table(
+        ("seed", *runs["seed"]), [(name, *(f"{x:.2f}" for x in runs[name])) for name in ("final_error", "bias")]
+    )
+
+
 def oblique():
     rows = []
     for found in read("oblique-comparisons").query("measure in ('bias', 'priority_bias')").itertuples():
