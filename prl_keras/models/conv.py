@@ -40,13 +40,17 @@ class _Stage(keras.layers.Layer):
 
     @override
     def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:  # (N, H, W, C)
-        (top, left), (height, width) = self.pad, self.size
+        (top, left), (height, width), count = self.pad, self.size, tf.shape(x)[0]
+        # A device's part of a batch may be empty, and oneDNN's convolution of that has the wrong shape.
+        spare = (0, int(tf.distribute.has_strategy()))
         if self.transposed:
             # An even size without padding has a last row that no tap reaches: it holds the bias alone.
-            x = self.convolution(tf.pad(x, ((0, 0), (0, 1), (0, 1), (0, 0))))
+            x = self.convolution(tf.pad(x, (spare, (0, 1), (0, 1), (0, 0))))
             x = x[:, top : top + height, left : left + width]
         else:
-            x = self.convolution(tf.pad(x, ((0, 0), (top, top), (left, left), (0, 0))))
+            x = self.convolution(tf.pad(x, (spare, (top, top), (left, left), (0, 0))))
+        if any(spare):
+            x = x[:count]
         return x if self.norm is None else tf.nn.relu(self.norm(x, training=training))
 
     @override
