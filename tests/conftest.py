@@ -1,4 +1,5 @@
 import functools
+import gc
 import http.server
 import os
 import pickle
@@ -47,6 +48,12 @@ def pytest_unconfigure():
 def seeded():
     """Plain Keras layers draw from the global seed, which would otherwise depend on the tests that ran before."""
     keras.utils.set_random_seed(int(os.environ.get("PRL_TEST_SEED", 0)))
+
+
+@pytest.fixture(autouse=True)
+def earlier_objects_frozen():
+    """Each full collection would otherwise scan the graphs of all earlier tests, which takes minutes in all."""
+    gc.freeze()
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ SMALL = {"model": "LinearAutoencoder", "n_train": 250, "n_test": 20}
 
 
 def example(heading):
-    section = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8").partition(f"## {heading}\n")[2]
+    section = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8").partition(f"## {heading}\n")[2]
     return re.search(r"```python\n(.*?)```", section, re.DOTALL)[1].partition("\nstudy = ")[0]
 
 
