@@ -50,10 +50,6 @@ class Verdict(NamedTuple):
         """Return itself, whether `sequential` or not, for what a figure has counted or measured on its own."""
         return self
 
-    def open_parts(self) -> dict[str, int]:
-        """Return nothing, since further seeds won't change it."""
-        return {}
-
 
 def measured(text: str, evidence: str, seeds: int) -> Verdict:
     """Return the `evidence` from so many `seeds` on the question in `text`, about which nothing was claimed."""

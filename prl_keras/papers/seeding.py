@@ -38,17 +38,22 @@ def seeds_wanted(figure: PaperFigure, table: pd.DataFrame, most: int) -> Mapping
         most: No series gets more seeds than these.
     """
     next_looks = {}
-    for claim in figure.claims(table):
+    for claim in _claims_over_seeds(figure, table):
         for part, seeds in claim.open_parts().items():
             looks = [look for look in LOOKS if 0 < seeds < look <= most]
-            if looks and isinstance(claim, Claim):
+            if looks:
                 next_looks[claim.text, part] = (seeds, looks[0])
 
     wanted: dict[int, int] = {}
     for series in table["series"].unique().tolist() if next_looks else []:
         without_a_seed = table[(table["series"] != series) | (table["seed"] != FIRST_SEED)]
-        left = {claim.text: claim.parts for claim in figure.claims(without_a_seed) if isinstance(claim, Claim)}
+        left = {claim.text: claim.parts for claim in _claims_over_seeds(figure, without_a_seed)}
         for (text, part), (seeds, look) in next_looks.items():
             if len(left[text][part]) < seeds:
                 wanted[series] = max(look, wanted.get(series, 0))
     return wanted
+
+
+def _claims_over_seeds(figure: PaperFigure, table: pd.DataFrame) -> list[Claim]:
+    """Further seeds don't change what a figure has counted or measured on its own."""
+    return [claim for claim in figure.claims(table) if isinstance(claim, Claim)]
