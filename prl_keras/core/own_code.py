@@ -246,12 +246,7 @@ class _Walk:
             return name, getattr(cls, _VERSION)
         if not _is_own(cls.__module__):
             return name
-        # Python and pickle keep notes of their own under special names, some only once the class is used.
-        names = [
-            name
-            for name, member in sorted(vars(cls).items())
-            if isinstance(member, _METHOD_KINDS) or not name.startswith(("__", "_abc_"))
-        ]
+        names = [name for name, member in sorted(vars(cls).items()) if not _is_pythons_note(name, member)]
         return (
             cls.__qualname__,
             self.facts([cls.__bases__, self._members(cls, vars(cls), names)]),
@@ -264,6 +259,13 @@ class _Walk:
             content = thing.tolist() if thing.dtype.hasobject else hashlib.sha256(thing.tobytes()).hexdigest()
             return str(thing.dtype), thing.shape, self.facts(content)
         return self.facts([cls, _state(thing)])
+
+
+def _is_pythons_note(name: str, member: Any) -> bool:
+    """Python and pickle keep notes of their own in a class, under special names, some only once it is used."""
+    if name.startswith("__annotate"):  # from Python 3.14, a function that refers to all the other notes
+        return True
+    return name.startswith(("__", "_abc_")) and not isinstance(member, _METHOD_KINDS)
 
 
 def _state(thing: Any) -> Any:

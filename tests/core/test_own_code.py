@@ -130,6 +130,8 @@ def test_an_edit_changes_the_hash_and_running_again_does_not(edited, program):
 def test_comments_the_rest_of_a_script_and_edits_under_one_version_change_nothing(program):
     helper = "def score(r): return r"
     assert program(USES_LAB, lab=helper) == program(f"{USES_LAB}\nseeds = [1, 2]", lab=f"# A note.\n\n{helper}")
+    annotated = "class Mine(prl.priorities.Priority):\n weight: float = 1.0\npart = Mine()"
+    assert program(annotated) == program(f"# A note.\n{annotated}")
     versioned = "import lab\n@prl.code_version('a')\nclass Mine(prl.priorities.Priority):\n A = {}\npart = Mine()"
     assert program(versioned.format(1), lab="A = 1") == program(versioned.format("lab.A + 1"), lab="A = 2")
 
