@@ -107,12 +107,14 @@ def converged_probe(train: tuple[np.ndarray, np.ndarray], test: tuple[np.ndarray
     """Return the `test` accuracy of logistic regression fitted to `train`; each is codes and labels."""
     if len(np.unique(train[1])) < 2:
         return float(np.mean(test[1] == train[1][0]))
-    # The slight penalty gives separable classes an optimum to converge to.
-    probe = make_pipeline(StandardScaler(), LogisticRegression(C=100, tol=1e-5, max_iter=5000))
+    # A slight penalty gives separable classes an optimum to converge to. Weighing each sample 100 times is C = 100,
+    # an argument that scikit-learn 1.10 renames.
+    probe = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-5, max_iter=5000))
+    weights = np.full(len(train[1]), 100.0)
     with warnings.catch_warnings():
         warnings.simplefilter("error", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
         try:
-            return float(probe.fit(*train).score(*test))
+            return float(probe.fit(*train, logisticregression__sample_weight=weights).score(*test))
         except ConvergenceWarning:
             return float("nan")
