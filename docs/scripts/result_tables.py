@@ -1,12 +1,13 @@
 """The manual's other tables of results, each from the file in docs/figures that a command wrote."""
 
-import pandas as pd
 from claim_tables import FOLDER
 from markdown_tables import listed, table, with_interval
 
+from prl_keras.core import files
+
 
 def read(name):
-    return pd.read_csv(FOLDER / f"{name}.csv")
+    return files.read_table(FOLDER / f"{name}.csv")
 
 
 def priorities():
