@@ -81,3 +81,12 @@ def test_exposure_share_and_onset_time_become_a_schedule():
     np.testing.assert_allclose(staged.probabilities, [[1, 0, 0], [0.2, 0.8, 0], [0.2, 0.4, 0.4]])
     with pytest.raises(prl.UserError, match="need an expected level"):
         request("categories", {"exposure_share": 0.5}).load_task()
+
+
+def test_reports_call_a_task_by_its_function_if_that_has_a_name():
+    def dimmed(stimuli, value):
+        return stimuli * value
+
+    functions = (dimmed, lambda stimuli, value: stimuli * value)
+    manipulations = [prl.manipulations.Function(function, [1, 0.5]) for function in functions]
+    assert [prl.Task(tiny_source(), each).name for each in manipulations] == ["dimmed", "function"]
