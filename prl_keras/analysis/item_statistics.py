@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from prl_keras.analysis.file_names import FileNames, stem_of
-from prl_keras.analysis.people import People, summarise_trials
+from prl_keras.analysis.people import FEWEST_UNITS, People, summarise_trials
 from prl_keras.analysis.trials import read_trials
 from prl_keras.core.errors import UserError, listed
 
@@ -91,7 +91,13 @@ def item_agreement(
     trials = read_trials(behaviour, FileNames(names, dict(conditions)), columns, keys, where)
     people = summarise_trials(trials, names, dict(conditions), reversed)
     by_file = {name: stem_of(name) for name in names} if items is None else dict(items)
-    found = correlate(people, table, by_file, None if given is None else _by_file(given, "given"))
+    given = None if given is None else _by_file(given, "given")
+    if given is not None and not can_partial_out(people, given):
+        raise UserError(
+            f"Partialling out {given.shape[1]} measures takes responses to {given.shape[1] + FEWEST_UNITS} stimuli or "
+            f"pairs, and there are responses to {people.count}."
+        )
+    found = correlate(people, table, by_file, given)
     return replace(found, unmatched=dict(trials.unmatched), remarks=people.remarks)
 
 
@@ -104,6 +110,11 @@ def _by_file(values: Any, name: str) -> pd.DataFrame:
     if table.isna().any(axis=None):
         raise UserError(f"{name} lacks a number for: {listed(table.index[table.isna().any(axis='columns')])}.")
     return table
+
+
+def can_partial_out(people: People, given: pd.DataFrame) -> bool:
+    """Return whether the `people` have enough units. Each column of `given` uses one up."""
+    return people.count - given.shape[1] >= FEWEST_UNITS
 
 
 def of_units(people: People, values: pd.DataFrame) -> np.ndarray:

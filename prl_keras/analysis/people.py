@@ -10,7 +10,7 @@ from scipy import stats
 from prl_keras.analysis.trials import Trials
 from prl_keras.core.errors import UserError, listed
 
-_FEWEST_UNITS, _FEWEST_PARTICIPANTS, _SPLITS = 4, 4, 100
+FEWEST_UNITS, _FEWEST_PARTICIPANTS, _SPLITS = 4, 4, 100
 _UNIT = ["file", "other"]
 
 
@@ -78,9 +78,9 @@ def summarise_trials(
     values = (table if chose else each_participant).groupby(_UNIT)["value"].mean()
     units = pd.DataFrame({"value": values.round(12), "trials": table.groupby(_UNIT).size()}).reset_index()
     people = People(units, None, remarks)
-    if people.count < _FEWEST_UNITS or units["value"].nunique() < 2:
+    if people.count < FEWEST_UNITS or units["value"].nunique() < 2:
         raise UserError(
-            f"Agreement takes responses to {_FEWEST_UNITS} or more of the test stimuli or their pairs, and not all the "
+            f"Agreement takes responses to {FEWEST_UNITS} or more of the test stimuli or their pairs, and not all the "
             f"same. There are responses to {people.count}."
         )
     return replace(people, ceiling=noise_ceiling(each_participant))
@@ -112,7 +112,8 @@ def _reading_remarks(trials: Trials) -> list[str]:
         )
     if trials.fillers or trials.unanswered:
         remarks.append(
-            f"{trials.fillers:,} filler rows and {trials.unanswered:,} rows without a response are left out."
+            f"{trials.fillers:,} rows that name nothing or aren't among the chosen trials are left out, and so are "
+            f"{trials.unanswered:,} without a response."
         )
     return remarks
 
@@ -156,7 +157,7 @@ def noise_ceiling(responses: pd.DataFrame, seed: int = 0) -> float | None:
     participants, units = pd.factorize(responses["participant"])[0], responses.groupby(_UNIT).ngroup().to_numpy()
     sizes, values = np.bincount(units), responses["value"].to_numpy()
     can_be_halved = sizes > 1
-    if participants.max() + 1 < _FEWEST_PARTICIPANTS or can_be_halved.sum() < max(_FEWEST_UNITS, len(sizes) / 2):
+    if participants.max() + 1 < _FEWEST_PARTICIPANTS or can_be_halved.sum() < max(FEWEST_UNITS, len(sizes) / 2):
         return None
     rng, correlations = np.random.default_rng(seed), []
     place_in_unit = np.arange(len(units)) - np.repeat(sizes.cumsum() - sizes, sizes)

@@ -18,7 +18,7 @@ _EXTREMES, _WEAK = 6, 0.3
 
 def _number(row: pd.Series, prefix: str = "") -> str:
     value, low, high = (
-        row[name] for name in ((prefix, f"{prefix}_low", f"{prefix}_high") if prefix else ("r", "low", "high"))
+        row.get(name) for name in ((prefix, f"{prefix}_low", f"{prefix}_high") if prefix else ("r", "low", "high"))
     )
     return "" if pd.isna(value) else f"{value:+.2f} [{low:+.2f}, {high:+.2f}]"
 
@@ -28,34 +28,40 @@ def agreement_finding(found: ItemAgreement) -> list[str]:
     table, people = found.table, found.rated.people
     own = table.iloc[0]
     learner = called(own["predictor"])
-    likes = "likes" if abs(own["r"]) >= _WEAK else "leans weakly towards"
-    lead = f"There is no clear sign that {learner} likes the stimuli that people like"
-    beats_chance = own.get("predicted", 0.5) - 0.5  # ρ can be above zero for a learner that favours the other condition
-    if own["low"] > 0 and beats_chance >= 0:
-        lead = f"{capitalised(learner)} {likes} the stimuli that people like"
-    elif own["high"] < 0 and beats_chance <= 0:
-        lead = f"{capitalised(learner)} {likes} the stimuli that people dislike"
     headline = (
-        f"{lead}: by its error, Spearman's ρ over {own['units']:,} {'pairs' if people.chose else 'stimuli'} is "
-        f"{own['r']:+.2f} (95% interval {own['low']:+.2f} to {own['high']:+.2f})."
+        f"{_lead(own)}: by its error, Spearman's ρ over {own['units']:,} {'pairs' if people.chose else 'stimuli'} is "
+        f"{own['r']:+.2f} (95% interval {own['low']:+.2f} to {own['high']:+.2f})"
+        + (f", and it predicts {own['predicted']:.0%} of the choices." if people.chose else ".")
     )
     simple = table[table["by"] == "baseline"]
     best = simple.loc[simple["r"].abs().idxmax()]
     context = [
         f"Its {row.predictor} control has {row.r:+.2f}." for row in table[table["by"] == "error"].iloc[1:2].itertuples()
     ]
+    beyond = f"beyond all of those {learner} has {_number(own, 'beyond')}"
     context.append(
-        f"The strongest measure that needs no learning, {best['predictor']}, has {best['r']:+.2f}, and beyond "
-        f"all of those {learner} has {_number(own, 'beyond')}."
+        f"The strongest measure that needs no learning, {best['predictor']}, has {best['r']:+.2f}, and "
+        f"{beyond if 'beyond' in own else 'there are too few stimuli to tell what is left beyond those'}."
     )
-    if people.chose:
-        context.append(f"It predicts {own['predicted']:.0%} of the choices.")
     if people.ceiling is not None:
-        context.append(f"The noise ceiling, which no model can be expected to pass, is {people.ceiling:.2f}.")
+        context.append(f"The noise ceiling, which a model passes only by chance, is {people.ceiling:.2f}.")
     by_level = found.scatter.groupby("level")["value"].mean()
     if len(by_level) > 1:
         context.append(f"People's mean rating is highest at level {by_level.idxmax()}.")
     return [headline, " ".join(context)]
+
+
+def _lead(own: pd.Series) -> str:
+    """The words that get quoted, so they carry what speaks against them."""
+    learner, side = called(own["predictor"]), np.sign(own["r"])
+    if own["low"] <= 0 <= own["high"]:
+        return f"There is no clear sign that {learner} likes the stimuli that people like"
+    if side * (own.get("predicted", 0.5) - 0.5) < 0:  # between two conditions, ρ doesn't tell which one is favoured
+        return f"The signs are mixed on whether {learner} likes the stimuli that people like"
+    likes = "likes" if abs(own["r"]) >= _WEAK else "leans weakly towards"
+    lead = f"{capitalised(learner)} {likes} the stimuli that people {'like' if side > 0 else 'dislike'}"
+    is_beyond = all(side * own.get(end, 0) > 0 for end in ("beyond_low", "beyond_high"))
+    return lead if is_beyond else f"{lead}, but simple measures that need no learning may account for that"
 
 
 def _predictor_name(predictor: str, by: str) -> str:
@@ -81,7 +87,8 @@ def _draw_agreement(table: pd.DataFrame, ax: Axes) -> None:
         colour = GREY if row.by == "baseline" else method_style(row.predictor)["color"]
         ax.plot([row.low, row.high], [place, place], color=colour)
         ax.plot(row.r, place, "o", color=colour)
-        ax.plot(row.beyond, place, "x", color="black")
+    if "beyond" in table:
+        ax.plot(table["beyond"], range(len(table)), "x", color="black")
     if "ceiling" in table:
         ax.axvline(table["ceiling"].iloc[0], color=GREY, linestyle="--", linewidth=0.8)
     ax.axvline(0, color=GREY, linewidth=0.6)
@@ -93,8 +100,9 @@ def _draw_agreement(table: pd.DataFrame, ax: Axes) -> None:
 
 def _draw_scatter(table: pd.DataFrame, ax: Axes, *, learner: str, chose: bool) -> None:
     groups = list(table.groupby("level", sort=False))
+    colours = np.roll(PALETTE, -4)  # the first ones mean PRL and its controls
     dots = [
-        ax.plot(rows["score"], rows["value"], ".", color=PALETTE[index % len(PALETTE)], alpha=0.7)[0]
+        ax.plot(rows["score"], rows["value"], ".", color=colours[index % len(colours)], alpha=0.7)[0]
         for index, (_, rows) in enumerate(groups)
     ]
     if 1 < len(groups) <= len(PALETTE):

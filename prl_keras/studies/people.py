@@ -11,7 +11,7 @@ import pandas as pd
 
 from prl_keras.analysis.behaviour import agreement, read_behaviour
 from prl_keras.analysis.file_names import FileNames
-from prl_keras.analysis.item_statistics import correlate, of_units, rank_correlations
+from prl_keras.analysis.item_statistics import can_partial_out, correlate, of_units, rank_correlations
 from prl_keras.analysis.measurement import rendered_batches
 from prl_keras.analysis.people import summarise_trials
 from prl_keras.analysis.simple_measures import baselines
@@ -135,9 +135,10 @@ class Judge:
         for (name, by), scores in predictors.items():
             found = correlate(people, scores, items)
             row = {"predictor": name, "by": by, "r": found.r, "low": found.low, "high": found.high}
-            if by != "baseline":
+            if by != "baseline" and can_partial_out(people, rated.baselines):
                 beyond = correlate(people, scores, items, rated.baselines)
-                row.update(beyond=beyond.r, beyond_low=beyond.low, beyond_high=beyond.high, seeds=scores.shape[1])
+                row.update(beyond=beyond.r, beyond_low=beyond.low, beyond_high=beyond.high)
+            row["seeds"] = None if by == "baseline" else scores.shape[1]
             rows.append({**row, "predicted": found.predicted, "ceiling": people.ceiling, "units": found.units})
         scatter = people.units.assign(score=of_units(people, first.to_frame())[:, 0])
         scatter["level"] = "all" if people.chose else scatter["file"].map(rated.stimuli["level"])
