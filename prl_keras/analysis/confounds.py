@@ -55,7 +55,8 @@ class Audit:
 
     def __str__(self) -> str:
         findings = self.findings or ["Nothing notable differs between the levels, as far as the audit measures."]
-        return "\n".join([self.table.to_string(index=False, na_rep="–", float_format="{:.4g}".format), "", *findings])
+        measured = self.table.dropna(axis="columns", how="all")
+        return "\n".join([measured.to_string(index=False, na_rep="–", float_format="{:.4g}".format), "", *findings])
 
 
 def audit(task: Task, limit: int = 250) -> Audit:

@@ -25,9 +25,9 @@ def diet_findings(task: Task) -> list[str]:
         outside = 1 - values.between(low, high).mean()
         if outside > _NOTABLE_SHARE:
             findings.append(
-                f"{outside:.0%} of the test stimuli lie far outside the diet in {name}: their median is "
-                f"{values.median():.3g}, and 98% of the diet lies between {low:.3g} and {high:.3g}. The learner has "
-                "seen little like them."
+                f"{outside:.0%} of the test stimuli lie far outside the diet in {name}: they range from "
+                f"{values.min():.3g} to {values.max():.3g}, and 98% of the diet lies between {low:.3g} and {high:.3g}. "
+                "The learner has seen little like them."
             )
     return findings
 

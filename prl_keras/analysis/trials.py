@@ -124,7 +124,7 @@ def _rows(
     try:
         rows = read_rows(table, needed, [theirs[ours] for ours in wanted if theirs[ours] not in needed])
     except UserError as error:
-        if "the columns" not in str(error):
+        if columns or "the columns" not in str(error):
             raise
         raise UserError(
             f'{error} If yours have other names, give them as in columns = {{ file = "stimulus" }}.'

@@ -78,7 +78,15 @@ def read_rows(path: Path, required: Sequence[str], optional: Sequence[str] = ())
         if header is not None:
             records = _csv_records(path, lines, separator, check_quotes=True)
             return _rows_below(path, header, records, [*required, *optional], separator)
-    raise UserError(f"{path} needs a header with the columns {', '.join(required)}. It begins: {text[:60].strip()!r}.")
+    raise UserError(
+        f"{path} needs a header with the columns {', '.join(required)}{_lacking(path, required)}. "
+        f"It begins: {text[:60].strip()!r}."
+    )
+
+
+def _lacking(path: Path, required: Sequence[str]) -> str:
+    missing = [name for name in required if not column_names(path, [name], [name])]
+    return f", and lacks {', '.join(missing)}" if 0 < len(missing) < len(required) else ""
 
 
 def column_names(path: Path, required: Sequence[str], possible: Sequence[str]) -> list[str]:
@@ -137,7 +145,7 @@ def _read_workbook(path: Path, required: Sequence[str], optional: Sequence[str])
     headers = {name: header for name, records in sheets.items() if (header := _find_header(records, required))}
     if len(headers) != 1:
         raise UserError(
-            f"{path} needs exactly one sheet with the columns {', '.join(required)}. "
+            f"{path} needs exactly one sheet with the columns {', '.join(required)}{_lacking(path, required)}. "
             f"Of its sheets ({listed(sheets)}), {len(headers)} have them."
         )
     name, header = headers.popitem()

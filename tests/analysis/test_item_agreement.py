@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -67,7 +69,7 @@ def test_a_folder_of_participants_with_fillers_counts_and_names_what_it_leaves_o
         saved(pd.concat([extra, own.assign(participant="001")]), tmp_path, f"{participant}.csv")
     found = item_agreement(SCORES, tmp_path)
     assert found.r == pytest.approx(twin(RATINGS)) and found.unmatched == {"practice/item0.png": 5}
-    assert "5 filler rows and 5 rows without a response" in " ".join(found.remarks)
+    assert re.search(r"5 rows that name nothing .* 5 without a response", " ".join(found.remarks))
 
 
 @pytest.mark.parametrize(
@@ -80,7 +82,7 @@ def test_a_folder_of_participants_with_fillers_counts_and_names_what_it_leaves_o
             "which was rated",
         ),
         (lambda table: table.assign(rating="good"), "line 2: expected a number"),
-        (lambda table: table.rename(columns={"file": "stimulus"}), "other names"),
+        (lambda table: table.rename(columns={"file": "stimulus"}), "lacks file.*other names"),
         (lambda table: table.assign(file="other.png"), "No row.*other.png"),
         (lambda table: table.assign(file=table["participant"] + "/" + table["file"]), "in different folders"),
     ],
@@ -152,6 +154,13 @@ def test_a_weighted_partial_correlation_equals_that_of_the_repeated_rows(seed):
 
 def test_a_score_that_is_a_baseline_adds_nothing_beyond_it(tmp_path):
     assert item_agreement(SCORES, saved(RATINGS, tmp_path), given=SCORES.to_frame() ** 3).r == 0
+
+
+def test_nothing_is_partialled_out_where_that_would_leave_next_to_no_stimuli(tmp_path):
+    measures = pd.DataFrame(np.random.default_rng(0).random((8, 5)), FILES)
+    assert item_agreement(SCORES, saved(RATINGS, tmp_path), given=measures.iloc[:, :4]).units == 8
+    with pytest.raises(prl.UserError, match="takes responses to 9 stimuli"):
+        item_agreement(SCORES, saved(RATINGS, tmp_path), given=measures)
 
 
 def test_a_fifth_is_more_harmonic_than_a_tritone():
