@@ -50,7 +50,8 @@ def _finding(result: Mapping[str, Any], trials: int, finalists: pd.DataFrame | N
     setting = ", ".join(f"{name} = {cell(value)}" for name, value in result["settings"].items())
     tested = ", ".join(f"{name.replace('_', ' ')} {cell(value)}" for name, value in result["test"].items())
     best = f"By the objective {result['objective']}, the best of {trials} trials has {setting}."
-    on_test = f"Trained on all the training data with one seed, its test results are: {tested}."
+    data = f" ({result['test_data']})" if "test_data" in result else ""
+    on_test = f"Trained on all the training data with one seed, its test results{data} are: {tested}."
     if finalists is None:
         return [f"{best} It scores {result['score']:.3g}.", f"{on_test} It was not confirmed on fresh seeds."]
     if not result["learned"]:

@@ -5,9 +5,10 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from prl_keras.core.errors import unknown
+from prl_keras.core.errors import UserError, unknown
 from prl_keras.settings.base import Count, Seed, Settings
 from prl_keras.settings.runs import LearnerSettings
+from prl_keras.settings.study import StudySettings
 
 
 class SearchSettings(Settings):
@@ -53,6 +54,8 @@ def search_settings(given: Mapping[str, Any], schema: type[LearnerSettings]) -> 
     """
     own = set(SearchSettings.model_fields) - {"run"}
     for name in set(given) - own - {"learner", *schema.model_fields}:
+        if name in StudySettings.model_fields:
+            raise UserError(f"{name} is a setting of a study, which a search doesn't take. Leave it out.")
         raise unknown("setting", name, {*own, *schema.model_fields})
     run = {name: value for name, value in given.items() if name not in own}
     return SearchSettings.parse({**{name: given[name] for name in own & set(given)}, "run": run})

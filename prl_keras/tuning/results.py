@@ -29,6 +29,8 @@ from prl_keras.tuning.hypermodel import HyperModel
 from prl_keras.tuning.trials import RECORD, scores_in_columns
 from prl_keras.tuning.tuners import PROJECT
 
+_MEASURES = ("final_error", "bias", "error_expected", "error_all")
+
 
 def _tables(root: Path, hypermodel: HyperModel) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, Any]]:
     """One row for each trial; one for each epoch of each of its seeds; and each trial's hyperparameters."""
@@ -86,7 +88,7 @@ def run_best(root: Path, hypermodel: HyperModel, finalists: int, pool: Pool, pro
     result = _execute_best(root, _plan_best(hypermodel, chosen[best["trial"]]), pool, progress)
 
     values = describe(hypermodel.space.declare(chosen[best["trial"]]))
-    measures = [name for name in ("final_error", "bias", "error_expected", "error_all") if name in best]
+    measures = [name for name in _MEASURES if name in best]
     summary = {
         "trial": best["trial"],
         "settings": {**values, **({"k": dict(settings)["k"]} if "k_share" in values else {})},
@@ -96,7 +98,7 @@ def run_best(root: Path, hypermodel: HyperModel, finalists: int, pool: Pool, pro
         "score_by_seed": {seed: best[f"score_seed_{seed}"] for seed in hypermodel.seeds},
         "validation": {name: best[name] for name in measures},
         "confirmation": {name: winner[name] for name in ("steps", "score", *measures)},
-        "test": {name: result[name] for name in measures},
+        "test": {name: result[name] for name in _MEASURES if result.get(name) is not None},
         "learned": bool(winner["learned"] >= 0.5 and result.get("learned", True)),
     }
     files.write_json(root / "best.json", summary)
@@ -105,7 +107,8 @@ def run_best(root: Path, hypermodel: HyperModel, finalists: int, pool: Pool, pro
         "data": source.name,
         "n_train": len(source.train),
         "n_validation": len(source.test),
-        "task": hypermodel.task.name,
+        "task": hypermodel.task.name if len(hypermodel.task.levels) > 1 else source.name,
+        "test_data": result["data"],
     }
     return {**summary, **facts, "dimensions": list(hypermodel.space.dimensions)}
 

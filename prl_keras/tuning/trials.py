@@ -47,7 +47,10 @@ def check_objective(objective: Objective, task: Task, learner: type[Learner]) ->
     if objective == "probe_accuracy" and len(task.source.classes) < 2:
         raise UserError("The objective probe_accuracy needs labels.")
     if objective in ("balanced", "bias", "error_expected") and not task.expected:
-        raise UserError(f"The objective {objective} needs an expected level. Set one, or choose error_all.")
+        remedy = "Set one, or choose error_all."
+        if len(task.levels) == 1:
+            remedy = "A search is scored on the training data, which here has no levels. Choose error_all."
+        raise UserError(f"The objective {objective} needs an expected level. {remedy}")
 
 
 def score_file(folder: Path, steps: int) -> Path:
