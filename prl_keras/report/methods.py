@@ -11,6 +11,7 @@ from prl_keras.report.learning_words import yardstick_words
 from prl_keras.report.study_words import MAIN_MEASURES, called, in_words, joined, percent, setting_name
 from prl_keras.report.task_sections import expected_name
 from prl_keras.storage.listed_runs import ListedRun
+from prl_keras.storage.results import Preferences
 from prl_keras.storage.study_tables import StudyTables
 
 _CONTROLS = {
@@ -69,21 +70,32 @@ def _data(run: ListedRun) -> list[str]:
     tested, config = run.result.preferences, run.stored.config
     if tested is None:
         return [f"The stimuli came from the {run.result.data}."]
-    reading, settings = config["data"].get("reading"), config["settings"]
+    data, settings = config["data"], config["settings"]
     expected = f"{expected_name(tested)} expected" if tested.expected else "none expected"
-    sentences = [
-        f"The stimuli were {run.result.data}: {tested.n_train:,} for training and {tested.n_test:,} held out for test.",
-        *([reading["sentence"]] if reading else []),
-    ]
-    if "test_reading" in config["data"]:
-        sentences.append("The test stimuli came from a source of their own, and were read to the diet's size.")
+    sentences = _stimuli(run.result.data, data, tested)
     if tested.task == "conditions":
-        sentences.append("Each item had a version in every condition, and all its versions count as one stimulus.")
+        sentences.append("Each item had a version in every condition, and these counts are of items.")
+    if "spectrogram" in data:
+        sentences.append(f"The network got each sound as a spectrogram ({in_words(data['spectrogram'])}).")
     if tested.has_levels:
         sentences.append(f"The task, {tested.task}, had the levels {joined(tested.levels)}, with {expected}.")
-    named = ("manipulation", "options", "spectrogram", "schedule", "exposure_share", "onset_time")
+    named = ("manipulation", "options", "schedule", "exposure_share", "onset_time")
     given = [f"{name} = {in_words(settings[name])}" for name in named if settings.get(name) not in (None, {})]
     return [*sentences, f"It was set up with {joined(given)}."] if given else sentences
+
+
+def _stimuli(name: str, data: Mapping[str, Any], tested: Preferences) -> list[str]:
+    read = [data["reading"]["sentence"]] if data.get("reading") else []
+    if "test_reading" not in data:
+        counts = f"{tested.n_train:,} for training and {tested.n_test:,} held out for test"
+        return [f"The stimuli were {name}: {counts}.", *read]
+    diet, _, test = name.partition(", tested on ")
+    return [
+        f'The learners were trained on {tested.n_train:,} stimuli of the set "{diet}".',
+        *read,
+        f'They were tested on {tested.n_test:,} of another set, "{test}".',
+        data["test_reading"]["sentence"],
+    ]
 
 
 def _part(config: Any) -> Any:
@@ -95,6 +107,8 @@ def _part(config: Any) -> Any:
         return str(arguments).rpartition(">")[2]
     if config["class_name"] == "__tuple__":
         return arguments["value"]
+    if config["class_name"] == "Function":
+        return f"{_part(arguments['function'])}, a function of our own"
     hidden = (
         "name",
         "seed",

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 import prl_keras as prl
 from prl_keras.cli.commands import app
 from prl_keras.core import files
+from prl_keras.studies.audits import audits
 
 DIET = {"data": "dead-leaves", "source": {"count": 240, "size": 8}, "model": "LinearAutoencoder", "learning_rate": 0.02}
 SHORT = {"steps": 150, "batch_size": 100, "k": 50, "seeds": [0, 1], "methods": ["prl", "uniform"]}
@@ -51,6 +52,9 @@ def test_a_study_holds_conditions_against_ratings_and_scoring_gives_its_numbers(
         "utf-8"
     )
 
+    methods = (tmp_path / "study" / "methods.md").read_text(encoding="utf-8")
+    assert 'tested on 8 of another set, "shapes". Pictures were read whole' in methods
+
     for out, is_refused in (("ratings.csv", True), ("scores.csv", False)):
         line = [
             "score",
@@ -64,9 +68,13 @@ def test_a_study_holds_conditions_against_ratings_and_scoring_gives_its_numbers(
 
 
 @pytest.mark.slow
-def test_rated_stimuli_need_no_levels(lab, tmp_path, in_this_process):
+def test_rated_stimuli_need_no_levels_and_a_few_leave_nothing_beyond_the_baselines(lab, tmp_path, in_this_process):
+    ratings = files.read_table(lab["behaviour"])
+    ratings[ratings["file"].str.contains("<[037]>")].to_csv(lab["behaviour"], index=False)
     table = prl.Study(**lab, **DIET, **SHORT).run(tmp_path / "study", progress=False)
-    assert table.attrs["finding"][0].startswith("PRL likes the stimuli that people like")
+    assert table.attrs["finding"][0].startswith("PRL likes the stimuli that people like, but simple measures")
+    assert "too few stimuli" in table.attrs["finding"][1]
+    assert "beyond" not in files.read_table(tmp_path / "study" / "agreement.csv")
     assert files.read_table(tmp_path / "study" / "answers.csv")["measure"][0] == "agreement"
 
 
@@ -82,6 +90,21 @@ def test_files_are_scored_at_a_level_of_a_manipulation_that_changes_their_shape(
     )
     assert list(scores["file"]) == list(stimuli["stimulus"])
     np.testing.assert_allclose(scores["error"], stimuli["error_1"], rtol=1e-5)
+
+
+def test_the_audit_reads_the_ratings_too(lab):
+    settings = {"experiment": "conditions", "expected": "calm", **lab, **DIET}
+    assert "64 responses were read, of 4 participants" in audits(settings)["People's responses"]
+    with pytest.raises(prl.UserError, match="lacks liking"):
+        audits({**settings, "behaviour": {"table": lab["behaviour"], "columns": {"rating": "liking"}}})
+
+
+def test_a_search_says_why_it_cannot_take_a_labs_file(lab, tmp_path):
+    settings = {"expected": "calm", "out": tmp_path / "search", **DIET}
+    with pytest.raises(prl.UserError, match="behaviour is a setting of a study"):
+        prl.tuning.search("conditions", **lab, **settings)
+    with pytest.raises(prl.UserError, match="training data, which here has no levels"):
+        prl.tuning.search("conditions", test_data=lab["test_data"], **settings)
 
 
 def test_each_front_end_of_a_grid_has_baselines_of_its_own(tmp_path):
