@@ -43,10 +43,14 @@ def _summary(result: dict[str, Any]) -> str:
     from prl_keras.report.learning_words import learning_finding
     from prl_keras.storage.results import Learning
 
+    def numbers(*names: str) -> str:
+        return ", ".join(f"{name} {result[name]:.3f}" for name in names if result.get(name) is not None)
+
     if result.get("learned") is False and result.get("trained_on", result["steps"]):
-        return " ".join(learning_finding(Learning.model_validate(result)))
-    names = ("final_error", "bias", "chance", "probe_accuracy", "probe_accuracy_converged", "disentangled_share", "mir")
-    return ", ".join(f"{name} {result[name]:.3f}" for name in names if result.get(name) is not None)
+        return f"{numbers('final_error')}\n{' '.join(learning_finding(Learning.model_validate(result)))}".strip()
+    return numbers(
+        "final_error", "bias", "chance", "probe_accuracy", "probe_accuracy_converged", "disentangled_share", "mir"
+    )
 
 
 def _run_one(settings: dict[str, Any], out: Path, threads: int | None) -> None:

@@ -65,7 +65,7 @@ def load_model(path: str | Path, **kwargs: Any) -> keras.Model:
             raise
         raise UserError(
             f"{missing[0].split('. ')[0]}, which {path} needs. In Python, import your code with {_REGISTER} above "
-            "that definition, or pass it in custom_objects; then call prl.load_model, and the model's export."
+            "that definition, or pass it in custom_objects; then call prl.load_model or prl.score."
         ) from error
 
 
