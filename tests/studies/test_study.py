@@ -6,9 +6,11 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import PRL, TINY, TINY_TOML, command, page_text, python, wait_for
+from helpers import PRL, TINY, TINY_TOML, page_text, python, wait_for
+from typer.testing import CliRunner
 
 import prl_keras as prl
+from prl_keras.cli.commands import app
 from prl_keras.core import files
 from prl_keras.stored import redraw
 
@@ -198,5 +200,5 @@ def test_dask_with_a_worker_killed_and_a_job_array_give_the_local_results(tmp_pa
     for index in (1, 0):
         prl.Study(tmp_path / "s.toml").run(tmp_path / "array", index=index, progress=False)
     assert not (tmp_path / "array" / "results.csv").exists()
-    assert command("report", tmp_path / "array").returncode == 0
+    assert CliRunner().invoke(app, ["report", str(tmp_path / "array")]).exit_code == 0
     assert (tmp_path / "array" / "results.csv").read_text() == (tmp_path / "dask" / "results.csv").read_text()

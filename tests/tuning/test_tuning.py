@@ -124,7 +124,7 @@ def test_when_every_trial_fails_the_first_cause_is_shown(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_search_in_two_workers(tmp_path):
+def test_a_search_in_two_workers(tmp_path, request):
     settings = {"space": {"k_share": [0.2, 0.5], "epsilon": [0.1]}, "tuner": "grid", "seeds": [7], **SMALL}
     best = search("disparity", out=tmp_path / "search", jobs=2, progress=False, **settings)
     table = files.read_table(tmp_path / "search" / "trials.csv")
@@ -140,6 +140,7 @@ def test_a_search_in_two_workers(tmp_path):
     same_weights(
         prl.load_model(tmp_path / "again" / "model.keras"), prl.load_model(tmp_path / "search" / "best" / "model.keras")
     )
+    request.getfixturevalue("in_this_process")
     for lost in ("best/result.json", "best.json"):
         (tmp_path / "search" / lost).unlink()
         assert search("disparity", out=tmp_path / "search", jobs=2, progress=False, **settings) == best
