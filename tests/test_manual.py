@@ -39,7 +39,7 @@ def test_no_table_of_results_is_typed_by_hand(fill):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", sorted(FIGURES.keys() - {"prl-2", "prl-7"}))  # those two need their runs' pictures
+@pytest.mark.parametrize("name", FIGURES)
 def test_each_figure_can_be_drawn_from_its_table(name, tmp_path, monkeypatch):
     monkeypatch.setattr("prl_keras.papers.drawing.save_figure", lambda figure, stem: None)
     evidence = read_evidence(ROOT / "docs" / "figures", name)
