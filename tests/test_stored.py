@@ -55,6 +55,12 @@ def test_a_folder_opens_whole_with_its_numbers(stored, tmp_path):
         np.testing.assert_allclose(ours.encode(stimuli)["code"], theirs.encode(stimuli)["code"], atol=1e-6)
 
 
+@stored_folders("agent")
+def test_an_agent_whose_network_has_not_learned_still_says_where_it_ends(stored, tmp_path):
+    page = page_text(redraw(shutil.copytree(stored, tmp_path / "folder")))
+    assert "has not learned" in page and "the agent is 8 pixels from zero" in page
+
+
 @stored_folders("reproduction")
 @pytest.mark.parametrize("has_runs", [True, False])
 def test_a_reproduction_keeps_its_table_with_or_without_its_runs(stored, has_runs, tmp_path):

@@ -35,6 +35,6 @@ def learning_finding(learning: Learning) -> list[str]:
     if learning.learned:
         return [f"It has learned. {evidence}"]
     return [
-        "This run's network has not learned, so it has no preference to report.",
+        "This run has not learned, so it has no preference to report.",
         f"{evidence} It would have to be 10% below. {remedy_words(learning.remedy)}",
     ]

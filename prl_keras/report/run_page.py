@@ -65,9 +65,10 @@ def write_run_page(run: StoredRun) -> None:
         bias, count = result.weighting.untrained_bias, result.weighting.n_monitored
         finding.append(f"Before training, the bias was {bias:.0%} (on {count} of the stimuli).")
     learning = learning_finding(result.learning) if result.learning and result.is_trained else []
-    finding += [*learning, _CAUTION]
-    if result.failed_to_learn:  # a policy can steer by a network that reconstructs nothing
-        finding = [*([agent_sections.steering_finding(result.steering)] if result.steering else []), *learning]
+    finding = learning if result.failed_to_learn else [*finding, *learning, _CAUTION]
+    if result.failed_to_learn and result.steering:
+        steering = agent_sections.steering_finding(result.steering)
+        finding.append(f"That is about its network, by which a policy may steer all the same. {steering}")
     write_page(run.path / REPORT, title, scale, finding, [*sections, settings_section(run.config)])
 
 
