@@ -4,6 +4,7 @@ use_directory_urls: false
 exclude_docs: |
   savedmodel.ipynb
   scripts/
+  figures/unfinished/
 hooks: [docs/scripts/notebook_pages.py]
 extra_css: [tables.css]
 validation: { anchors: warn }
