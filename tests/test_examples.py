@@ -89,6 +89,9 @@ def test_toml_examples(text, miniature, lab_files, tmp_path):
 @pytest.mark.slow
 def test_study_files(path, one_run_of_each_study, lab_files):
     values = read_toml(path)
+    if "world" in values:  # its network takes long to compile, and other tests run it
+        check_settings_file(path, Path("out"))
+        return
     small = {
         "epochs": 1,
         **({} if "first_seed" in values else {"seeds": [0]}),

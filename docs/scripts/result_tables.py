@@ -35,6 +35,17 @@ def bias_by_steps():
     return table(("batch", "epoch", "steps", "PRL", "uniform", "full"), rows)
 
 
+def room_for_novelty():
+    rows = []
+    for name, runs in read("room-for-novelty").groupby("condition", sort=False):
+        mir = runs.pivot(index="seed", columns="method", values="mir")
+        gains = [listed(mir[method] - mir["random"]) for method in ("fixed", "novelty")]
+        shares = runs.loc[runs["method"] == "novelty", "disentangled_share"]
+        rows.append((name, f"{mir['random'].mean():.2f}", *gains, listed(shares)))
+    header = ("network", "the random agent's MIR", "room", "the novelty agent's gain", "its share of disentangled data")
+    return table(header, rows)
+
+
 def binocular():
     runs = read("binocular")
     return table(
