@@ -52,8 +52,7 @@ class Manipulated(Everywhere):
 
     def __init__(self, manipulation: Manipulation) -> None:
         self.manipulation = manipulation
-        function_name = getattr(getattr(manipulation, "function", None), "__name__", "")
-        self.name = function_name if function_name.isidentifier() else type(manipulation).__name__.lower()
+        self.name = manipulation.task_name
         self.levels, self.variants = manipulation.levels, manipulation.variants
         self.noisy, self.compiles = manipulation.noisy, manipulation.compiles
 

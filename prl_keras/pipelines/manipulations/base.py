@@ -82,6 +82,11 @@ class Manipulation(Component):
 
     levels: tuple[str, ...]
 
+    @property
+    def task_name(self) -> str:
+        """What reports call a task that has this manipulation."""
+        return type(self).__name__.lower()
+
     def __call__(self, stimuli: Any, level: Any, seed: Any = 0) -> tf.Tensor:
         """`level` holds indices into `levels`: one, or (N,). `seed` is one for the batch, or (N,)."""
         stimuli = tf.cast(stimuli, tf.float32)
@@ -151,6 +156,12 @@ class Function(Manipulation):
                 f"A manipulation is called as f(stimuli, value) or f(stimuli, value, seed), but this one can't be: "
                 f"{error}. Give its other parameters defaults."
             ) from None
+
+    @property
+    @override
+    def task_name(self) -> str:
+        name = getattr(self.function, "__name__", "")  # a partial has none, and a lambda's is "<lambda>"
+        return name if name.isidentifier() else super().task_name
 
     def _call_with(self, stimuli: Any, value: Any, seed: int) -> tuple[tuple[Any, ...], dict[str, int]]:
         """The function's positional and keyword arguments."""
