@@ -115,7 +115,8 @@ def _draw_scatter(table: pd.DataFrame, ax: Axes, *, learner: str, chose: bool) -
 def agreement_charts(found: ItemAgreement, scale: str) -> dict[str, Chart]:
     """Return the figures of one setting's agreement, which carry this `scale`."""
     chose, table = found.rated.people.chose, found.table
-    legend = "Lines are 95% intervals over items and seeds, and crosses are what is left beyond the baselines."
+    legend = "Lines are 95% intervals over items and seeds."
+    legend += " Crosses are what is left beyond the baselines." if "beyond" in table else ""
     legend += " The dashed line is the noise ceiling." if "ceiling" in table else ""
     scatter = partial(_draw_scatter, learner=method_name(table["predictor"][0]), chose=chose)
     dots = f"{scale} Each dot is a {'pair' if chose else 'stimulus'}, and errors are means over seeds."

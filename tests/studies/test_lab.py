@@ -75,6 +75,7 @@ def test_rated_stimuli_need_no_levels_and_a_few_leave_nothing_beyond_the_baselin
     assert table.attrs["finding"][0].startswith("PRL likes the stimuli that people like, but simple measures")
     assert "too few stimuli" in table.attrs["finding"][1]
     assert "beyond" not in files.read_table(tmp_path / "study" / "agreement.csv")
+    assert "Crosses" not in (tmp_path / "study" / "report.html").read_text(encoding="utf-8")
     assert files.read_table(tmp_path / "study" / "answers.csv")["measure"][0] == "agreement"
 
 
