@@ -36,14 +36,15 @@ def main(folder):
         folder / "scores.csv",
     ]
     subprocess.run(command, check=True, capture_output=True)
-    print(f"prl score on {FILES:,} pictures of 64×64, with start-up: {time.perf_counter() - start:.1f} s")
+    print("| case | time (s) |\n|---|---|")
+    print(f"| `prl score` on {FILES:,} pictures of 64×64, with its start-up | {time.perf_counter() - start:.1f} |")
 
     scores = -pd.read_csv(folder / "scores.csv").set_index("file")["error"]
     trials = {"participant": rng.integers(PARTICIPANTS, size=TRIALS), "file": rng.choice(scores.index, TRIALS)}
     pd.DataFrame({**trials, "rating": rng.integers(1, 8, TRIALS)}).to_csv(folder / "ratings.csv", index=False)
     start = time.perf_counter()
     prl.analysis.item_agreement(scores, folder / "ratings.csv")
-    print(f"item_agreement over {TRIALS:,} trials of those: {time.perf_counter() - start:.1f} s")
+    print(f"| `item_agreement` over {TRIALS:,} trials of those | {time.perf_counter() - start:.1f} |")
 
 
 if __name__ == "__main__":

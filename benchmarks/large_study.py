@@ -22,7 +22,8 @@ def planning():
     with tempfile.TemporaryDirectory() as folder:
         plan_cells(study.cells, Path(folder))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(f"planning {len(study):,} runs of 400 settings: {time.perf_counter() - start:.1f} s, peak {peak:.0f} MB")
+    print(f"| planning {len(study):,} runs of 400 settings (s) | {time.perf_counter() - start:.1f} |")
+    print(f"| its peak (MB) | {peak:.0f} |")
 
 
 def memory():
@@ -38,12 +39,14 @@ def memory():
         threading.Thread(target=watch, args=(folder,), daemon=True).start()
         study.run(folder, jobs=1, progress=False)
         over.set()
-    for runs in (10, 50, 100, 199):
-        worker, size = sizes[min(count for count in sizes if count >= runs)]
-        print(f"after {runs} runs, worker {worker} has {size / 2**20:.0f} MB")
+    assert len({worker for worker, _ in sizes.values()}) == 1, "a new worker would hide a leak"
+    for runs in (10, 199):
+        _, size = sizes[min(count for count in sizes if count >= runs)]
+        print(f"| a worker after {runs} tiny runs (MB) | {size / 2**20:.0f} |")
 
 
 if __name__ == "__main__":
     prl.configure(threads=1)
+    print("| case | measured |\n|---|---|")
     planning()
     memory()

@@ -84,8 +84,9 @@ def main():
     if options.measure:
         return measure(options.measure, options)
 
-    print("| case | ms per step (range) | outside | ratio | first step (s) | peak (MB) |")
-    print("|---" * 6 + "|")
+    compared = ["baseline", "ratio"] if options.outside else []
+    header = ["case", "ms per step (range)", *compared, "first step (s)", "peak (MB)"]
+    print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
     for case in options.cases:
         experiment, threads, _ = CASES[case]
         found = {"ours": [], "outside": []}
@@ -97,8 +98,9 @@ def main():
         ours = {name: statistics.median(each[name] for each in found["ours"]) for name in found["ours"][0]}
         times = [each["ms_per_step"] for each in found["ours"]]
         row = [case, f"{ours['ms_per_step']:.1f} ({min(times):.1f}–{max(times):.1f})"]
-        theirs = statistics.median(each["ms_per_step"] for each in found["outside"]) if options.outside else None
-        row += [f"{theirs:.1f}", f"{theirs / ours['ms_per_step']:.2f}"] if theirs else ["–", "–"]
+        if options.outside:
+            theirs = statistics.median(each["ms_per_step"] for each in found["outside"])
+            row += [f"{theirs:.1f}", f"{theirs / ours['ms_per_step']:.2f}"]
         row += [f"{ours['first_step_s']:.0f}", f"{ours['peak_mb']:.0f}"]
         print(f"| {' | '.join(row)} |", flush=True)
 
