@@ -34,7 +34,7 @@ def test_every_claim_and_every_setting_has_its_place(fill):
 
 
 def test_no_table_of_results_is_typed_by_hand(fill):
-    typed = "\n".join(fill.PLACE.sub("", text) for name, text in PAGES.items() if name != "performance.md")
+    typed = "\n".join(fill.PLACE.sub("", text) for text in PAGES.values())
     assert re.findall(r"^\|.*\| -?\d+\.\d+(?: \[.*\])? \|.*\d\.\d.*$", typed, re.MULTILINE) == []
 
 

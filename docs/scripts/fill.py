@@ -1,4 +1,4 @@
-"""Write the manual's tables from the code and from the results in docs/figures: `make tables`.
+"""Write the manual's tables from the code, docs/figures and benchmarks/results: `make tables`.
 
 A page marks a table's place with `<!-- table: FUNCTION ARGUMENT... -->` and, after it, `<!-- end -->`.
 """

@@ -1,9 +1,17 @@
-"""The manual's other tables of results, each from the file in docs/figures that a command wrote."""
+"""The manual's other tables of results, each from the file that a command wrote."""
+
+from pathlib import Path
 
 from claim_tables import FOLDER
 from markdown_tables import listed, table, with_interval
 
 from prl_keras.core import files
+
+BENCHMARKS = Path(__file__).parents[2] / "benchmarks" / "results"
+
+
+def benchmark(name):
+    return (BENCHMARKS / f"{name}.md").read_text(encoding="utf-8").strip()
 
 
 def read(name):
