@@ -45,3 +45,5 @@ def test_each_figure_can_be_drawn_from_its_table(name, tmp_path, monkeypatch):
     evidence = read_evidence(ROOT / "docs" / "figures", name)
     drawn = draw_figure(FIGURES[name], evidence, "", tmp_path / name, is_sequential=False)
     assert any(ax.has_data() for ax in drawn.drawing.axes)
+    ticks = [tick for ax in drawn.drawing.axes for tick in (*ax.get_xticklabels(), *ax.get_yticklabels())]
+    assert not any("$" in tick.get_text() for tick in ticks)  # our style would print a formula's source

@@ -12,6 +12,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from prl_keras.core.verdicts import LESS, MORE, NO_DIFFERENCE, NOT_LEARNED, PENDING
+from prl_keras.report.plots import log_axis
 from prl_keras.report.style import GREY, PALETTE
 
 _COLOURS = {MORE: PALETTE[0], LESS: PALETTE[2], NO_DIFFERENCE: "black"}
@@ -23,9 +24,6 @@ def dose_response(table: pd.DataFrame, ax: Axes, *, axis: str, label: str, margi
     """Draw a `table` in `ax` against the numeric setting `axis`, under this `label`, with any `margin` shaded."""
     settings = table.drop_duplicates(axis).sort_values(axis)
     values = settings[axis].to_numpy(float)
-    if values.min() > 0 and values.max() > 10 * values.min():
-        ax.set_xscale("log")
-        ax.minorticks_off()
     ax.plot(table[axis], table["value"], ".", color=GREY, alpha=0.45, markersize=4)
     ax.plot(values, settings["mean"], color=GREY, linewidth=1)
     for place, (answer, mean, low, high) in zip(values, _estimates(settings), strict=True):
@@ -35,6 +33,9 @@ def dose_response(table: pd.DataFrame, ax: Axes, *, axis: str, label: str, margi
         if answer in _WITHOUT_NUMBERS:
             ax.update_datalim([(place, 0)])
             ax.text(place, 0.5, answer, transform=ax.get_xaxis_transform(), rotation=90, ha="center", va="center")
+    if values.min() > 0 and values.max() > 10 * values.min():
+        log_axis(ax, axis, "x")
+        ax.minorticks_off()
     if len(values) <= 10:
         ax.set_xticks(values, [f"{value:g}" for value in values])
     if margin is not None:

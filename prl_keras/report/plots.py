@@ -114,7 +114,8 @@ def log_axis(ax: Axes, label: str, which: str = "y") -> None:
     ax.set(**{f"{which}scale": "log", f"{which}label": label})
     axis = ax.xaxis if which == "x" else ax.yaxis
     low, high = axis.get_data_interval()
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5)) if high > 4 * low else MaxNLocator(4))
+    per_decade = (1,) if high > 100 * low else (1, 2, 5)
+    axis.set_major_locator(LogLocator(subs=per_decade) if high > 4 * low else MaxNLocator(4))
     axis.set_major_formatter("{x:g}")
     axis.set_minor_formatter("")
 

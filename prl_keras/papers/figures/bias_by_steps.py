@@ -35,7 +35,8 @@ def draw(table: pd.DataFrame, pictures: Pictures) -> Figure:
             rows = table[(table["method"] == method) & (table["batch_size"] == size)]
             style = {"linestyle": dashes, "marker": None, "label": f"batch {size:,}"}
             plots.seed_lines(ax, rows, "steps", "test_bias", method, **style)
-        ax.set(title=method_name(method), xscale="log", xlabel="steps", ylim=(0, 1.02))
+        ax.set(title=method_name(method), ylim=(0, 1.02))
+        plots.log_axis(ax, "steps", "x")
     axes[0, 0].set_ylabel("bias")
     axes[0, 0].legend()
     return figure
